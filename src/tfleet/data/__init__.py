@@ -1,0 +1,1 @@
+"""Reads users' data and prepares it, once, into arrays that workers memory-map."""
