@@ -1,0 +1,3 @@
+from tfleet.cli import main
+
+main()

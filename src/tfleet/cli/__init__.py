@@ -1,0 +1,25 @@
+"""The `tfleet` command. Commands import their work when they run, so that `--help` is instant."""
+
+import sys
+
+import typer
+
+from tfleet.errors import TfleetError
+
+app = typer.Typer(
+    help="Train Keras 3 models across workers, and serve them with TensorFlow Serving.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+
+def main() -> None:
+    try:
+        app()
+    except TfleetError as error:
+        print(f"error: {error}", file=sys.stderr)
+        sys.exit(error.exit_code)
+    except OSError as error:  # a full disk, a read-only store, a port in use
+        sys.exit(f"error: {error}")

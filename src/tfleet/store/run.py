@@ -1,0 +1,118 @@
+"""One run's folder: its job, checkpoints, event log and outcome."""
+
+import json
+import time
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock
+from pydantic import BaseModel
+
+from tfleet.errors import InputError
+from tfleet.job import Job
+from tfleet.store import files
+from tfleet.store.layout import Store
+
+Event = dict[str, Any]
+
+
+class Plan(BaseModel):
+    """What a run trains. A checkpoint is resumed only under the same plan."""
+
+    job: Job
+    data: str  # the prepared data's fingerprint
+    code: dict[str, str] = {}  # checksums of the model's source files
+    start_from: int | None = None
+
+
+@dataclass(frozen=True)
+class Run:
+    path: Path  # STORE/runs/NAME/NUMBER
+
+    @classmethod
+    def all(cls, store: Store, name: str) -> list["Run"]:
+        folder = store.runs(name)
+        return [cls(folder / str(number)) for number in files.numbered(folder)]
+
+    @classmethod
+    def latest(cls, store: Store, name: str) -> "Run":
+        if runs := cls.all(store, name):
+            return runs[-1]
+        raise InputError(f"The store {store.root} has no run of {name!r}. Check the name and --store.")
+
+    @property
+    def store(self) -> Store:
+        return Store(self.path.parents[2])
+
+    @property
+    def name(self) -> str:
+        return self.path.parent.name
+
+    @property
+    def number(self) -> int:
+        return int(self.path.name)
+
+    @cached_property
+    def plan(self) -> Plan:
+        return Plan.model_validate_json((self.path / "plan.json").read_bytes())
+
+    @property
+    def data(self) -> Path:
+        return self.store.data / self.plan.data
+
+    @property
+    def code(self) -> Path:
+        """A copy of the model's source files, so that an edit cannot reach a run half way."""
+        return self.path / "code"
+
+    @property
+    def checkpoints(self) -> Path:
+        return self.path / "checkpoints"
+
+    @property
+    def tensorboard(self) -> Path:
+        return self.path / "tensorboard"
+
+    @property
+    def logs(self) -> Path:
+        """TensorFlow's own output, a file for each process."""
+        return self.path / "logs"
+
+    @property
+    def report(self) -> Path:
+        return self.path / "report.html"
+
+    def lock(self) -> FileLock:
+        """Held by whichever process drives the run. It dies with that process."""
+        return FileLock(self.path / ".lock", blocking=False)
+
+    def save(self, name: str, content: Any) -> None:
+        files.write(self.path / f"{name}.json", json.dumps(content, indent=1))
+
+    def load(self, name: str) -> Any:
+        """What was saved under a name, such as `result`, or None."""
+        path = self.path / f"{name}.json"
+        return json.loads(path.read_bytes()) if path.exists() else None
+
+    def log(self, *events: Event) -> None:
+        """Appends events. Each begins a new line, so that one cut short by a crash spoils no other."""
+        lines = "".join(f"\n{json.dumps({'time': time.time(), **event})}" for event in events)
+        with (self.path / "events.jsonl").open("a") as file:
+            file.write(lines)
+
+    def events(self, offset: int = 0) -> tuple[list[Event], int]:
+        """The events after a byte offset, and the offset to go on from."""
+        with (self.path / "events.jsonl").open("rb") as file:
+            file.seek(offset)
+            lines = file.readlines()
+        events, end = [], offset
+        for line in lines:
+            offset += len(line)
+            try:
+                events.append(json.loads(line))
+            except ValueError:
+                continue  # blank, cut short, or still being written
+            end = offset
+        return events, end
