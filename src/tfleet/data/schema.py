@@ -7,6 +7,8 @@ from pydantic import BaseModel
 from tfleet.job.data import ColumnKind
 
 FEATURES = "features"
+IMAGE = "image"
+SPLITS = ("train", "validation", "test")
 
 
 class Column(BaseModel):
@@ -25,6 +27,12 @@ class Column(BaseModel):
     has_gaps: bool = False
     # Lower case, without outer ASCII spaces, sorted. Entry i has code i + 1; a gap or other value has 0.
     vocabulary: list[str] = []
+    spellings: dict[str, str] = {}  # other ways the training rows wrote an entry, such as 1.0 for 1
+
+    def codes(self) -> dict[str, int]:
+        """The code of each known value, once it is stripped and in lower case."""
+        codes = {value: code for code, value in enumerate(self.vocabulary, 1)}
+        return {spelling: codes[value] for spelling, value in self.spellings.items()} | codes
 
 
 class Array(BaseModel):
@@ -56,6 +64,8 @@ class Schema(BaseModel):
     targets: list[Target] = []
     weighted: bool = False  # prepared rows then have a float32 array `weight`
     left_out: dict[str, str] = {}  # column -> why
+    key: list[str] = []  # the columns or arrays whose values tell one row from another
+    key_is_id: bool = False
 
     def of_kind(self, *kinds: ColumnKind) -> list[Column]:
         return [column for column in self.columns if column.kind in kinds]

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated, Literal
 
-from pydantic import BeforeValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field
 
 from tfleet.job.base import JobPath, Section, listed
 
@@ -11,19 +11,50 @@ ColumnKind = Literal["number", "raw", "category", "embedding", "date"]
 Paths = Annotated[list[JobPath], BeforeValidator(listed), Field(min_length=1)]
 Names = Annotated[list[str], BeforeValidator(listed)]
 Share = Annotated[float, Field(ge=0, lt=1)]
+RandomState = Annotated[int, Field(ge=0, lt=2**32)]
+Side = Annotated[int, Field(gt=0, le=4096)]
+
+
+def _grey_or_colour(channels: int) -> int:
+    if channels not in (1, 3):
+        raise ValueError("expected 1 (grey) or 3 (colour)")
+    return channels
+
+
+class ShuffledSplit(Section):
+    """The rows that scikit-learn's `train_test_split` picks. Without a state, the last rows are taken."""
+
+    random_state: RandomState | None = None
+    validation_random_state: RandomState | None = None
+
+
+class ImageSize(Section):
+    height: Side
+    width: Side
+    channels: Annotated[int, AfterValidator(_grey_or_colour)] | None = None
 
 
 class DataSpec(Section):
     path: Paths
     target: Names = []
     task: Literal["auto", "regression", "classification", "autoencoder"] = "auto"
+    classes: list[str] | dict[str, list[str]] = []  # their order; by target if there are several
     columns: dict[str, ColumnKind] = {}
     drop: Names = []
     inputs: dict[str, Names] = {}
     id: str | None = None
     weight: str | None = None
-    validation: Share | Paths = 0.2
+    validation: Share | Paths = 0.2  # a share of the rows that the test leaves
     test: Share | Paths = 0.2
+    split: ShuffledSplit | Literal["hash", "last"] = "hash"
+    image: ImageSize | None = None
+
+    # How text files are written. None: as the file itself shows.
+    encoding: str = "utf-8"
+    separator: Annotated[str, Field(pattern=r"^[\t !#-~]$")] | None = None
+    decimal: Literal[".", ","] | None = None
+    dates: Literal["day-first", "month-first"] | None = None
+    header: bool | None = None
 
     def files(self) -> list[Path]:
         """Every file or folder that the data is read from."""

@@ -1,0 +1,77 @@
+"""Cells as numbers, with decimal commas, thousands, currency signs and the usual words for a gap."""
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from tfleet.data.text import as_text, distinct, flags, is_text, matches, tidy
+
+# Only in a column of numbers or dates. In a column of text, these are values like any other.
+GAPS = (
+    *("", "na", "n/a", "n.a.", "<na>", "nan", "nat", "null", "none", "missing", "unknown", "\\n"),
+    *("?", "-", "--", ".", "..", "\u2013", "\u2014"),
+    *("#n/a", "#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!"),
+)
+LARGEST = float(np.finfo(np.float32).max)
+
+
+def _numeral(mark: str, thousands: str) -> str:
+    whole = rf"(?:\d+|[1-9]\d{{0,2}}(?:[{thousands} ']\d{{3}})+)"
+    return rf"[-+]?(?:{whole}(?:[{mark}]\d*)?|[{mark}]\d+)(?:e[-+]?\d+)?"
+
+
+_NUMERALS = {".": _numeral(".", ","), ",": _numeral(",", "."), None: _numeral(".", "")}
+ANY_NUMERAL = f"{_NUMERALS['.']}|{_NUMERALS[',']}"
+
+
+def is_number(kind: pa.DataType) -> bool:
+    return bool(pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_decimal(kind))
+
+
+def is_gap(text: pa.Array) -> np.ndarray:
+    """For tidy text."""
+    return flags(pc.is_in(pc.ascii_lower(text), pa.array(GAPS)))
+
+
+def bare(text: pa.Array) -> pa.Array:
+    """Tidy text without a currency or per cent sign, and with an accountant's (5) as -5."""
+    text = pc.replace_substring(pc.ascii_lower(text), "\u2212", "-")
+    if pc.match_substring_regex(text, "[$€£¥₹%(]").true_count:
+        text = pc.replace_substring_regex(text, r"^([-+(]?)[$€£¥₹] ?| ?[$€£¥₹%]$", r"\1")
+        text = pc.replace_substring_regex(text, r"^\((.+)\)$", r"-\1")
+    return text
+
+
+def decimal_mark(cells: pa.Array) -> str | None:
+    """The mark that most cells prove. 1,234 proves neither."""
+    text = bare(tidy(as_text(cells)))
+    point, comma = matches(text, _NUMERALS["."]), matches(text, _NUMERALS[","])
+    lead = int((point & ~comma).sum()) - int((comma & ~point).sum())
+    return "." if lead > 0 else "," if lead < 0 else None
+
+
+def parse(cells: pa.Array, mark: str | None) -> np.ndarray:
+    """float64, with NaN for a gap and infinity for a cell that is no number.
+
+    While the decimal mark is unknown, so is the value of any cell with a comma.
+    """
+    if is_number(cells.type) or pa.types.is_boolean(cells.type):
+        return _floats(cells)
+    if is_text(cells) and mark != ",":
+        try:
+            return _floats(cells)
+        except pa.ArrowInvalid:
+            pass
+    values, places = distinct(cells)
+    written = tidy(values)
+    text = bare(written)
+    valid = matches(text, _NUMERALS[mark])
+    for sign in " '" + ("." if mark == "," else ","):
+        text = pc.replace_substring(text, sign, "")
+    numbers = _floats(pc.if_else(valid, pc.replace_substring(text, ",", "."), "inf"))
+    numbers = np.where(flags(pc.ends_with(written, "%")), numbers / 100, numbers)
+    return np.where(is_gap(written), np.nan, numbers)[places]
+
+
+def _floats(cells: pa.Array) -> np.ndarray:
+    return cells.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)

@@ -1,0 +1,157 @@
+"""Prepares a job's data, once for each content and `data` section."""
+
+import functools
+import importlib
+import json
+import time
+from collections.abc import Iterable
+from contextlib import ExitStack, suppress
+from pathlib import Path
+from typing import BinaryIO
+
+import numpy as np
+
+from tfleet.data import sources, targets
+from tfleet.data.fit import Encoder, fit_columns
+from tfleet.data.prepared import DESCRIPTION, Prepared
+from tfleet.data.rows import Rows, blocks
+from tfleet.data.schema import Schema
+from tfleet.data.split import split
+from tfleet.data.stage import Plan, Staged, stage
+from tfleet.data.text import listing
+from tfleet.errors import InputError, TfleetError
+from tfleet.job.data import DataSpec
+from tfleet.store import files
+
+_ABANDONED_SECONDS = 24 * 3600
+
+
+def prepare(spec: DataSpec, cache: Path) -> Prepared:
+    """The prepared data under `cache`, which is written whole or not at all."""
+    try:
+        found = sources.find(spec)
+        stamp = found.stamp()
+        folder = cache / found.fingerprint(spec)
+    except OSError as error:
+        raise InputError(f"Cannot read {error.filename}: {error.strerror}.") from None
+    if folder.is_dir():
+        return Prepared(folder)
+    made = [path for path in (cache, *cache.parents) if not path.exists()]
+    try:
+        cache.mkdir(parents=True, exist_ok=True)
+        _sweep(cache)
+        with files.scratch(cache) as draft, files.scratch(cache) as spill:
+            draft.mkdir()
+            spill.mkdir()
+            _build(spec, found, draft, spill)
+            if found.stamp() != stamp:
+                raise InputError("The data changed while it was being read. Run again once it is written.")
+            files.commit(draft, folder)
+    except OSError as error:
+        if not folder.is_dir():  # if it is, another run prepared the same data first
+            raise TfleetError(
+                f"Cannot write the prepared data to {cache}: {error.strerror or error}."
+            ) from None
+    finally:
+        for path in [] if folder.is_dir() else made:
+            with suppress(OSError):
+                path.rmdir()
+    return Prepared(folder)
+
+
+def _sweep(cache: Path) -> None:
+    """Removes what killed runs left."""
+    for path in cache.glob(files.SCRATCH_PREFIX + "*"):
+        with suppress(FileNotFoundError):
+            if time.time() - max(p.stat().st_mtime for p in (path, *path.rglob("*"))) > _ABANDONED_SECONDS:
+                files.remove(path)
+
+
+def _build(spec: DataSpec, found: sources.Sources, folder: Path, spill: Path) -> None:
+    reader = importlib.import_module(f"tfleet.data.{found.form}")  # each needs libraries of its own
+    plan, source_blocks = reader.read(spec, found)
+    staged = stage(plan, source_blocks, folder, spill)
+    rows = Rows(folder)
+
+    @functools.lru_cache(maxsize=1)
+    def keys(names: frozenset[str]) -> np.ndarray:
+        return rows.keys(list(names), is_id=bool(plan.id))
+
+    splits = split(spec, staged.counts, lambda: keys(frozenset([plan.id] if plan.id else plan.split_by)))
+    schema = _fit(spec, plan, rows, staged, splits["train"])
+    np.save(folder / "keys.npy", keys(frozenset(schema.key)))
+    keys.cache_clear()
+    for name, indices in splits.items():
+        (folder / name).mkdir()
+        np.save(folder / f"{name}.npy", indices)
+        _write_split(folder / name, indices, schema, plan, rows, staged)
+    if found.ignored:
+        plan.notes.append(f"Ignored {len(found.ignored):,} other file(s): {listing(found.ignored, 3)}")
+    description = {
+        "schema": schema.model_dump(mode="json"),
+        "rows": {name: len(indices) for name, indices in splits.items()},
+        "notes": plan.notes,
+    }
+    (folder / DESCRIPTION).write_text(json.dumps(description))
+
+
+def _fit(spec: DataSpec, plan: Plan, rows: Rows, staged: Staged, train: np.ndarray) -> Schema:
+    images = any(array.image for array in plan.arrays)
+    orders = targets.class_orders(spec, list(plan.targets))
+    fitted = [
+        targets.fit_array(name, staged.arrays[name], train)
+        if name in staged.arrays
+        else targets.fit_target(name, task, rows, train, orders.get(name, []), images=images)
+        for name, task in plan.targets.items()
+    ]
+    columns = fit_columns(plan, rows, train)
+    if not (inputs := [part.name for part in columns] + [part.name for part in plan.arrays]):
+        reasons = listing([f"{name} {why}" for name, why in plan.left_out.items()], 5)
+        raise InputError(
+            f"The data has no column to learn from{': ' if reasons else ''}{reasons}. "
+            "Add one, or give one a kind in data.columns."
+        )
+    if plan.weight and not any(batch[0].to_numpy().any() for batch in rows.gather(train, [plan.weight])):
+        raise InputError(f"The weight {plan.weight!r} is 0 in every training row. Expected some above 0.")
+    return Schema(
+        columns=columns,
+        arrays=plan.arrays,
+        targets=fitted,
+        weighted=bool(plan.weight),
+        left_out=plan.left_out,
+        key=[plan.id] if plan.id else inputs if images else [*inputs, *plan.targets],
+        key_is_id=bool(plan.id),
+    )
+
+
+def _write_split(
+    folder: Path, indices: np.ndarray, schema: Schema, plan: Plan, rows: Rows, staged: Staged
+) -> None:
+    # An empty split is written from one row, which gives its arrays their shapes and types.
+    count, indices = len(indices), indices if len(indices) else np.zeros(1, np.int64)
+    names = [*(column.name for column in schema.columns), *plan.targets, *filter(None, [plan.weight])]
+    if names:
+        _write(folder, count, map(Encoder(schema, plan.weight), rows.gather(indices, names)))
+    parts = {f"input-{place}": array.name for place, array in enumerate(schema.arrays)}
+    parts |= {f"target-{place}": target.name for place, target in enumerate(schema.targets) if target.shape}
+    for part, name in parts.items():
+        values = staged.arrays[name]
+        _write(folder, count, ({part: values[block]} for block in blocks(indices, values[0].nbytes)))
+
+
+def _write(folder: Path, count: int, pieces: Iterable[dict[str, np.ndarray]]) -> None:
+    """Appends to .npy files. Writing through a memory map would crash on a full disk."""
+    opened: dict[str, BinaryIO] = {}
+    with ExitStack() as stack:
+        for piece in pieces:
+            for name, values in piece.items():
+                if name not in opened:
+                    opened[name] = stack.enter_context((folder / f"{name}.npy").open("wb"))
+                    header = {
+                        "descr": values.dtype.str,
+                        "fortran_order": False,
+                        "shape": (count, *values.shape[1:]),
+                    }
+                    np.lib.format.write_array_header_1_0(opened[name], header)
+                if count:
+                    opened[name].write(np.ascontiguousarray(values).data)

@@ -1,0 +1,63 @@
+"""Matches the names in a job's `data` section with those in the source."""
+
+from typing import NamedTuple
+
+from tfleet.data.stage import Plan
+from tfleet.data.table import Header
+from tfleet.data.text import listing
+from tfleet.errors import InputError
+from tfleet.job.data import ColumnKind, DataSpec
+
+_TASKS = {"number": "regression", "raw": "regression", "category": "classification"}
+
+
+class Roles(NamedTuple):
+    plan: Plan  # with its targets, weight and id
+    candidates: list[str]  # what may be an input, in the source's order
+    kinds: dict[str, ColumnKind]
+    inputs: dict[str, str]  # column -> model input
+
+
+def assign(spec: DataSpec, header: Header, default_target: str | None = None) -> Roles:
+    def own(name: str) -> str:
+        return header.names[header.find(name)]
+
+    names = [name for name in header.names if name]
+    kinds = {own(name): kind for name, kind in spec.columns.items()}
+    targets = [own(name) for name in spec.target] or ([default_target] if default_target else [])
+    if not targets and spec.task != "autoencoder":
+        raise InputError(
+            f"No target is given. Name what to predict with --target or data.target: {listing(names)}."
+        )
+    plan = Plan(id=own(spec.id) if spec.id else None, weight=own(spec.weight) if spec.weight else None)
+    plan.left_out = {own(name): "dropped by the job" for name in spec.drop}
+    if plan.id:
+        plan.left_out[plan.id] = "is the id"
+
+    parts: dict[str, str] = {}
+    claims = [(name, "the target") for name in targets] + [(plan.weight, "the weight")]
+    claims += [(name, "dropped" if name != plan.id else "the id") for name in plan.left_out]
+    claims += [
+        (own(name), f"in the input {group}") for group, members in spec.inputs.items() for name in members
+    ]
+    for name, part in claims:
+        if name in parts:
+            raise InputError(f"{name!r} is both {parts[name]} and {part}. Give it one part in the job.")
+        if name:
+            parts[name] = part
+
+    for name in targets:
+        if spec.task == "autoencoder":
+            plan.left_out[name] = "an autoencoder has no target"
+        elif name in kinds and kinds[name] not in _TASKS:
+            raise InputError(
+                f"The target {name!r} is given the kind {kinds[name]}. Expected number or category."
+            )
+        else:
+            plan.targets[name] = _TASKS[kinds[name]] if name in kinds else spec.task
+    inputs = {own(name): group for group, members in spec.inputs.items() for name in members}
+    free = [name for name in names if name in inputs or name not in parts]
+    if inputs:
+        unlisted = [name for name in free if name not in inputs and kinds.get(name) != "embedding"]
+        plan.left_out |= dict.fromkeys(unlisted, "is in none of data.inputs")
+    return Roles(plan, [name for name in free if name not in plan.left_out], kinds, inputs)

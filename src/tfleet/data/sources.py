@@ -1,0 +1,133 @@
+"""Which files a job's data is in, and a fingerprint of what they hold."""
+
+import glob
+import hashlib
+import json
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple
+
+from tfleet.data.delimited import COMPRESSIONS
+from tfleet.data.schema import SPLITS
+from tfleet.data.table import PARQUET
+from tfleet.data.text import listing
+from tfleet.errors import InputError
+from tfleet.job.data import DataSpec
+from tfleet.store.files import checksum
+
+FORMAT = 1  # raised whenever the same files would be prepared differently
+SPLIT_WORDS = {
+    **dict.fromkeys(("train", "training"), "train"),
+    **dict.fromkeys(("val", "valid", "validation"), "validation"),
+    **dict.fromkeys(("test", "testing"), "test"),
+}
+_FORMS = {
+    **dict.fromkeys((".csv", ".tsv", *PARQUET), "tables"),
+    **dict.fromkeys((".npz", ".npy", ".h5", ".hdf5"), "arrays"),
+    **dict.fromkeys((".jpg", ".jpeg", ".jpe", ".jfif", ".png"), "images"),
+}
+
+
+class File(NamedTuple):
+    path: Path
+    split: str  # files given as `path` are "train", and the other splits may be taken from them
+    label: str = ""  # an image's class folder
+
+
+@dataclass
+class Sources:
+    form: str  # tables, arrays or images
+    files: list[File]
+    ignored: list[str]
+    digests: list[str] = field(default_factory=list)
+
+    def stamp(self) -> list[tuple[int, int]]:
+        """Changes when a file is written to."""
+        return [(status.st_size, status.st_mtime_ns) for status in (file.path.stat() for file in self.files)]
+
+    def fingerprint(self, spec: DataSpec) -> str:
+        """The same for the same content and settings, wherever the files are."""
+        self.digests = [checksum(file.path) for file in self.files]
+        given = {key for key in ("path", "validation", "test") if isinstance(getattr(spec, key), list)}
+        content = [
+            (file.split, file.label, digest) for file, digest in zip(self.files, self.digests, strict=True)
+        ]
+        settings = spec.model_dump(mode="json", exclude=given, exclude_defaults=True)
+        return hashlib.sha256(json.dumps([FORMAT, settings, content]).encode()).hexdigest()[:24]
+
+
+def find(spec: DataSpec) -> Sources:
+    files: list[File] = []
+    ignored: list[str] = []
+    for split, paths in zip(SPLITS, (spec.path, spec.validation, spec.test), strict=True):
+        for path in (match for path in paths for match in _expand(path)) if isinstance(paths, list) else ():
+            files += _in_folder(path, split, ignored) if path.is_dir() else [File(path, split)]
+    forms = {_form(file.path) or "tables": file.path for file in files}
+    if len(forms) > 1:
+        kinds = " and ".join(f"{form} ({path})" for form, path in forms.items())
+        raise InputError(f"The data mixes {kinds}. Expected files of one sort.")
+    seen: dict[Path, str] = {}
+    for file in files:
+        if file.path in seen:
+            raise InputError(
+                f"{file.path} is given twice, as {seen[file.path]} and as {file.split} data. Name each file once."
+            )
+        seen[file.path] = file.split
+    return Sources(next(iter(forms)), sorted(files, key=lambda file: SPLITS.index(file.split)), ignored)
+
+
+def _form(path: Path) -> str | None:
+    suffix = path.suffix.lower()
+    return _FORMS.get(Path(path.stem).suffix.lower() if suffix in COMPRESSIONS else suffix)
+
+
+def _expand(path: Path) -> list[Path]:
+    if path.exists():
+        if not (path.is_file() or path.is_dir()):
+            raise InputError(
+                f"{path} is a pipe or device, but data is read more than once. Save it to a file."
+            )
+        return [path]
+    pattern = glob.escape(str(path)).replace("[*]", "*")
+    if not (matches := sorted(glob.glob(pattern, recursive=True))):  # noqa: PTH207
+        raise InputError(f"There is no file or folder {path}. Check the path.")
+    return [Path(match) for match in matches]
+
+
+def _walk(folder: Path, parts: tuple[str, ...] = ()) -> Iterator[tuple[Path, tuple[str, ...]]]:
+    """Each file with the folders it is in, less what operating systems and Spark leave behind."""
+    for entry in sorted(os.scandir(folder), key=lambda entry: entry.name):
+        if entry.name.startswith(".") or entry.name in ("__MACOSX", "_temporary", "_SUCCESS", "@eaDir"):
+            continue
+        path = folder / entry.name
+        if entry.is_dir():
+            if not (entry.is_symlink() and folder.resolve().is_relative_to(path.resolve())):
+                yield from _walk(path, (*parts, entry.name))
+        elif entry.is_file() or entry.is_symlink():  # a broken link is reported when it is read
+            yield path, parts
+
+
+def _in_folder(folder: Path, split: str, ignored: list[str]) -> list[File]:
+    found = [(path, parts, _form(path)) for path, parts in _walk(folder)]
+    forms = [form for _, _, form in found if form]
+    if not forms:
+        raise InputError(
+            f"{folder} holds no data. Expected CSV, TSV, Parquet, NPZ or HDF5 files, or a folder of JPEG or PNG "
+            f"images for each class. It has: {listing([path.name for path, _, _ in found], 5) or 'nothing'}."
+        )
+    usual = max(sorted(set(forms), reverse=True), key=forms.count)
+    ignored += [path.name for path, _, form in found if form != usual]
+    kept = [(path, parts) for path, parts, form in found if form == usual]
+
+    def named_split(path: Path, parts: tuple[str, ...]) -> str | None:
+        return SPLIT_WORDS.get((parts[0] if parts else path.name.partition(".")[0]).lower())
+
+    named = {named_split(path, parts) for path, parts in kept}
+    if split == "train" and "train" in named and len(named - {None}) > 1:
+        ignored += [path.name for path, parts in kept if not named_split(path, parts)]
+        return [
+            File(path, own, "".join(parts[1:2])) for path, parts in kept if (own := named_split(path, parts))
+        ]
+    return [File(path, split, "".join(parts[:1])) for path, parts in kept]

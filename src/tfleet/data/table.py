@@ -1,0 +1,246 @@
+"""A table from a text file, a Parquet file or memory, read in batches by training and prediction alike."""
+
+import difflib
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from tfleet.data import dates, numerals
+from tfleet.data.delimited import MAX_COLUMNS, Delimited, too_wide
+from tfleet.data.text import as_text, fold, holds, is_plain, is_text, listing, matches, tidy
+from tfleet.errors import InputError
+
+PARQUET = (".parquet", ".pq", ".parq")
+_CONVERT_FIRST = {
+    **dict.fromkeys((".xlsx", ".xls", ".xlsm", ".ods", ".numbers"), "Save the sheet as CSV UTF-8"),
+    **dict.fromkeys((".zip", ".xz", ".7z", ".tar", ".tgz", ".rar"), "Unpack it first"),
+    **dict.fromkeys((".json", ".jsonl", ".pkl", ".feather"), "Convert it first"),
+}
+_BATCH_CELLS = 1 << 20
+
+
+@dataclass(frozen=True)
+class Reading:
+    """How a file is written, for when it cannot show that itself."""
+
+    encoding: str = "utf-8"
+    separator: str | None = None
+    decimal: str | None = None
+    dates: str | None = None
+    header: bool | None = None
+
+
+class Header:
+    """Finds names despite letter case, spaces and order."""
+
+    def __init__(self, names: list[str], source: str, noun: str = "column"):
+        self.names, self._source, self._noun = [name.strip() for name in names], source, noun
+        self._alike: dict[str, list[int]] = defaultdict(list)
+        for place, name in enumerate(self.names):
+            self._alike[fold(name)].append(place)
+
+    def __contains__(self, name: str) -> bool:
+        return fold(name) in self._alike
+
+    def find(self, name: str) -> int:
+        alike = self._alike.get(fold(name), [])
+        found = [place for place in alike if self.names[place] == name.strip()] or alike
+        if len(found) > 1:
+            places = " and ".join(str(place + 1) for place in found[:5])
+            raise InputError(f"{self._source}: {self._noun}s {places} are both named {name!r}. Rename one.")
+        if not found:
+            close = difflib.get_close_matches(name, self.names, 1)
+            raise InputError(
+                f"{self._source} has no {self._noun} {name!r}. "
+                + (f"Did you mean {close[0]!r}? " if close else "")
+                + f"It has: {listing([name for name in self.names if name])}."
+            )
+        return found[0]
+
+
+class Table:
+    """Its batches can be read any number of times."""
+
+    def __init__(
+        self,
+        source: str,
+        header: list[str],
+        read: Callable[[], Iterator[pa.RecordBatch]],
+        reading: Reading | None = None,
+        file: Delimited | None = None,
+    ):
+        if len(header) > MAX_COLUMNS:
+            raise too_wide(source, len(header))
+        self.source, self.header, self.columns = source, header, Header(header, source)
+        self.separator = file.separator if file else ","
+        self._read, self._reading, self._file = read, reading or Reading(), file
+        self._marks: dict[int, str] = {}
+        self._orders: dict[int, str | None] = {}
+
+    def batches(self) -> Iterator["Batch"]:
+        start = 0
+        for cells in self._read():
+            yield Batch(self, cells, start)
+            start += cells.num_rows
+
+    def place(self, row: int) -> str:
+        return f"{self.source}, " + (f"line {self._file.line(row)}" if self._file else f"row {row + 1}")
+
+    def decimal_mark(self, column: int, cells: pa.Array) -> str | None:
+        """A column's own cells decide, and failing that the other columns."""
+        if known := self._reading.decimal or self._marks.get(column):
+            return known
+        if holds(cells, ","):
+            mark = numerals.decimal_mark(cells) or self._usual_mark
+        elif not holds(cells, "."):
+            return None
+        elif self.separator != "," and self._usual_mark == ",":
+            mark = numerals.decimal_mark(cells) or ","
+        else:
+            mark = "."
+        if mark:
+            self._marks[column] = mark
+        return mark
+
+    @cached_property
+    def _usual_mark(self) -> str | None:
+        head = next(self._read()).slice(0, 200)
+        marks = {numerals.decimal_mark(cells) for cells in head.columns if is_text(cells)} - {None}
+        return marks.pop() if len(marks) == 1 else None
+
+    def date_order(self, column: int) -> str | None:
+        """Looks through the whole file if it must: sorted dates can take long to pass the 12th."""
+        if column not in self._orders:
+            shown = (dates.order_shown(cells.column(column)) for cells in self._read())
+            self._orders[column] = self._reading.dates or next(filter(None, shown), None)
+        return self._orders[column]
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Some rows of a table. Unless `strict` is off, a cell that cannot be read is an error, not a gap."""
+
+    table: Table
+    cells: pa.RecordBatch
+    start: int
+
+    def column(self, column: int) -> pa.Array:
+        cells = self.cells.column(column)
+        if not is_plain(cells.type):
+            name = self.table.columns.names[column]
+            raise InputError(f"{self.table.source}: column {name!r} holds {cells.type}, not single values.")
+        return cells
+
+    def numbers(self, column: int, *, strict: bool = True, advice: str = "") -> np.ndarray:
+        """float64 within float32's range, with NaN for a gap."""
+        cells = self.column(column)
+        mark = self.table.decimal_mark(column, cells) if is_text(cells) else None
+        values = numerals.parse(cells, mark)
+        if not (bad := np.abs(values) > numerals.LARGEST).any():
+            return values
+        if not strict:
+            return np.where(bad, np.nan, values)
+        row = int(bad.argmax())
+        if mark is None and abs(numerals.parse(cells[row : row + 1], ",")[0]) <= numerals.LARGEST:
+            problem = "could have a decimal comma or a thousands comma. Name the decimal mark with "
+            raise self.fault(column, row, problem + "data.decimal (--decimal for predict)")
+        expected = "a finite number" + (" with a decimal comma" if mark == "," else "")
+        raise self.fault(column, row, f"is not {expected}. Correct or empty the cell{advice}")
+
+    def dates(self, column: int, *, strict: bool = True, advice: str = "") -> pa.Array:
+        """Timestamps in seconds, with null for a gap."""
+        cells = self.column(column)
+        unclear = np.zeros(len(cells), bool)
+        seconds = dates.parse(cells, None)
+        if np.isinf(seconds).any() and (unclear := matches(tidy(as_text(cells)), dates.NEEDS_ORDER)).any():
+            seconds = dates.parse(cells, self.table.date_order(column))
+        if strict and (bad := np.isinf(seconds)).any():
+            row = int(bad.argmax())
+            if unclear[row] and not self.table.date_order(column):
+                problem = "could have the day or the month first. Set data.dates (--dates for predict) to "
+                raise self.fault(column, row, problem + "day-first or month-first")
+            like = (
+                f"{self.table.date_order(column)} like the others" if unclear[row] else "such as 2024-01-31"
+            )
+            raise self.fault(column, row, f"is not a date {like}. Correct or empty the cell{advice}")
+        return dates.timestamps(seconds)
+
+    def fault(self, column: int, row: int, problem: str) -> InputError:
+        value = as_text(self.cells.column(column)[row : row + 1])[0].as_py()
+        name = self.table.columns.names[column]
+        return InputError(f"{self.table.place(self.start + row)}, column {name!r}: {value[:60]!r} {problem}.")
+
+
+def open_table(path: Path | str, reading: Reading | None = None) -> Table:
+    """Opens CSV, TSV (plain or compressed) or Parquet."""
+    path, reading = Path(path), reading or Reading()
+    if not path.is_file():
+        raise InputError(f"There is no file {path}. Check the path.")
+    suffixes = [suffix.lower() for suffix in path.suffixes[-2:]]
+    if fix := _CONVERT_FIRST.get(".tar" if ".tar" in suffixes else path.suffix.lower()):
+        raise InputError(f"Cannot read {path}: expected CSV, TSV or Parquet. {fix}.")
+    if set(suffixes) & set(PARQUET):
+        return _open_parquet(path, reading)
+    file = Delimited.open(path, reading.encoding, reading.separator, reading.header)
+    return Table(str(path), file.header, file.batches, reading, file)
+
+
+def _open_parquet(path: Path, reading: Reading) -> Table:
+    from pyarrow import parquet
+
+    def read() -> Iterator[pa.RecordBatch]:
+        try:
+            with parquet.ParquetFile(path, buffer_size=1 << 18, pre_buffer=False) as file:
+                yield pa.RecordBatch.from_pylist([], file.schema_arrow)
+                rows = max(_BATCH_CELLS // max(len(file.schema_arrow), 16), 256)
+                for cells in file.iter_batches(rows, use_threads=False):
+                    yield pa.record_batch([_simple(column) for column in cells.columns], cells.schema.names)
+        except (OSError, pa.ArrowException) as error:
+            raise InputError(f"Cannot read {path} as Parquet: {str(error)[:200]}") from None
+
+    return Table(str(path), next(read()).schema.names, lambda: filter(len, read()), reading)
+
+
+def _simple(cells: pa.Array) -> pa.Array:
+    """One Arrow type for each sort of value."""
+    if isinstance(cells, pa.ExtensionArray):
+        return pa.array([None if value is None else str(value) for value in cells.to_pylist()], pa.string())
+    if pa.types.is_dictionary(cells.type):
+        return _simple(cells.dictionary_decode())
+    if pa.types.is_duration(cells.type):
+        return pa.array(cells.to_numpy(zero_copy_only=False) / np.timedelta64(1, "s"))
+    if pa.types.is_float16(cells.type):
+        return cells.cast(pa.float32())
+    if cells.type in (pa.large_string(), pa.string_view(), pa.null()):
+        return cells.cast(pa.string())
+    return cells
+
+
+def from_memory(data: Any) -> pa.RecordBatch:
+    """A DataFrame, or a dict of columns, in Arrow's form."""
+    import pandas as pd
+
+    names, columns = [], []
+    for name, values in data.items():
+        try:
+            cells = pa.array(values, from_pandas=True)
+        except (pa.ArrowException, OverflowError, TypeError):  # numbers and words in one column
+            cells = pa.array(
+                [None if pd.isna(value) is True else str(value) for value in values], pa.string()
+            )
+        names.append(str(name))
+        columns.append(_simple(cells.combine_chunks() if isinstance(cells, pa.ChunkedArray) else cells))
+    if len({len(cells) for cells in columns}) > 1:
+        lengths = listing([f"{name} {len(cells)}" for name, cells in zip(names, columns, strict=True)])
+        raise InputError(f"Expected columns of one length, but got: {lengths}.")
+    return pa.record_batch(columns, names)
+
+
+def batch_of(cells: pa.RecordBatch, source: str = "The data") -> Batch:
+    return Batch(Table(source, cells.schema.names, lambda: iter([cells])), cells, 0)
