@@ -78,6 +78,11 @@ def find(spec: DataSpec) -> Sources:
     return Sources(next(iter(forms)), sorted(files, key=lambda file: SPLITS.index(file.split)), ignored)
 
 
+def image_files(folder: Path) -> list[Path]:
+    """The JPEG and PNG files anywhere under a folder, in order."""
+    return [path for path, _ in _walk(folder) if _form(path) == "images"]
+
+
 def _form(path: Path) -> str | None:
     suffix = path.suffix.lower()
     return _FORMS.get(Path(path.stem).suffix.lower() if suffix in COMPRESSIONS else suffix)
