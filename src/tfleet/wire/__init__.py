@@ -1,7 +1,17 @@
 """TensorFlow Serving's messages and tensors, without TensorFlow."""
 
-from tfleet.wire.tensors import DTYPES, fill_tensor, predict_request, to_array, warmup_record
+from tfleet.wire.tensors import DTYPES, fill_tensor, predict_request, to_array, type_name, warmup_record
 
 DEFAULT_SIGNATURE = "serving_default"
+DESCRIBE_SIGNATURE = "describe"
 
-__all__ = ["DEFAULT_SIGNATURE", "DTYPES", "fill_tensor", "predict_request", "to_array", "warmup_record"]
+__all__ = [
+    "DEFAULT_SIGNATURE",
+    "DESCRIBE_SIGNATURE",
+    "DTYPES",
+    "fill_tensor",
+    "predict_request",
+    "to_array",
+    "type_name",
+    "warmup_record",
+]

@@ -9,6 +9,7 @@ import numpy as np
 from tfleet.wire.messages import PredictionLog, PredictRequest
 
 STRING = 7
+MAX_PADDED_BYTES = 16 << 20  # a message of a few bytes can ask for any shape
 
 # TensorFlow's DataType number -> the array's type and the field that holds its values.
 _TYPES = {
@@ -24,6 +25,10 @@ _TYPES = {
 }
 DTYPES = {number: np.dtype(name) for number, (name, _) in _TYPES.items()}
 _NUMBERS = {dtype: number for number, dtype in DTYPES.items()}
+
+
+def type_name(number: int) -> str:
+    return "string" if number == STRING else DTYPES[number].name if number in DTYPES else f"type {number}"
 
 
 def to_array(tensor: Any) -> np.ndarray:
@@ -43,8 +48,11 @@ def to_array(tensor: Any) -> np.ndarray:
     size = math.prod(shape)
     values = getattr(tensor, _TYPES[number][1])[:size]
     if len(values) < size:
+        last: Any = values[-1] if values else b"" if number == STRING else 0
+        if size * (dtype.itemsize + (len(last) if number == STRING else 0)) > MAX_PADDED_BYTES:
+            raise ValueError(f"{len(values)} values are too few for shape {shape}")
         padded = np.empty(size, dtype)
-        padded[:] = values[-1] if values else b"" if number == STRING else 0
+        padded.fill(last)
         padded[: len(values)] = values
         return padded.reshape(shape)
     array = np.array(values, dtype)

@@ -1,0 +1,59 @@
+"""`tfleet predict`."""
+
+import sys
+from contextlib import closing
+from pathlib import Path
+from typing import Annotated, Literal
+
+from typer import Argument, Option
+
+from tfleet.cli.options import DEFAULT_STORE, Name, StorePath
+
+
+def predict(
+    name: Name,
+    file: Annotated[
+        Path, Argument(metavar="FILE", help="A table, an array file, an image or a folder of them.")
+    ],
+    out: Annotated[
+        Path | None, Option("-o", "--out", help="A .csv, .tsv or .parquet file. Default: standard output.")
+    ] = None,
+    store: StorePath = DEFAULT_STORE,
+    server: Annotated[str | None, Option(metavar="HOST:PORT", help="Ask a server, not the store.")] = None,
+    version: Annotated[int | None, Option(min=1, max=2**62, help="Default: the live version.")] = None,
+    all_outputs: Annotated[bool, Option("--all-outputs", help="Also write probabilities and codes.")] = False,
+    array: Annotated[
+        list[str] | None, Option(metavar="NAME", help="Read only these of a file's arrays.")
+    ] = None,
+    tls: Annotated[bool, Option("--tls", help="Reach the server over TLS.")] = False,
+    timeout: Annotated[float, Option(min=0, help="Seconds for each request to the server.")] = 60,
+    encoding: Annotated[str, Option(help="The file's encoding.")] = "utf-8",
+    decimal: Annotated[Literal[".", ","] | None, Option(help="Its decimal mark, if unclear.")] = None,
+    dates: Annotated[
+        Literal["day-first", "month-first"] | None, Option(help="Its dates, if unclear.")
+    ] = None,
+) -> None:
+    """Write a file's rows with a prediction added to each."""
+    from tfleet.client import files
+    from tfleet.client.model import Model
+    from tfleet.client.remote import RemoteModel
+    from tfleet.data.table import Reading
+
+    files.check_paths(file, out)
+    model: Model
+    if server:
+        model = RemoteModel(name, server, version=version, timeout=timeout, tls=tls)
+    else:
+        from tfleet.cli.inference import import_tensorflow
+        from tfleet.client.stored import StoredModel, choose_version
+        from tfleet.store import Store
+
+        opened = Store.at(store)
+        version = choose_version(opened, name, version)
+        import_tensorflow("Predicting from a store", ", or use --server")
+        model = StoredModel(opened, name, version)
+    with closing(model):
+        reading = Reading(encoding=encoding, decimal=decimal, dates=dates)
+        rows = files.predict_file(model, file, out, reading=reading, arrays=array, all_outputs=all_outputs)
+    if out:
+        print(f"wrote {rows:,} row{'s' * (rows != 1)} to {out}", file=sys.stderr)

@@ -1,0 +1,122 @@
+"""Starts `tfleet serve` or a real TensorFlow Serving on a store, and talks REST to either."""
+
+import http.client
+import json
+import os
+import re
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import yaml
+
+ROOT = Path(__file__).parents[2]
+REAL_SERVER = os.environ.get("TF_MODEL_SERVER")
+
+
+@dataclass
+class Server:
+    process: subprocess.Popen
+    port: int
+    rest_port: int
+    log_file: Path
+
+    @property
+    def grpc(self):
+        return f"127.0.0.1:{self.port}"
+
+    @property
+    def rest(self):
+        return f"http://127.0.0.1:{self.rest_port}"
+
+    def log(self):
+        return self.log_file.read_text(errors="replace")
+
+    def connect(self):
+        return http.client.HTTPConnection("127.0.0.1", self.rest_port, timeout=60)
+
+    def request(self, method, path, body=None, headers=None):
+        connection = self.connect()
+        try:
+            connection.request(method, path, body, headers or {})
+            reply = connection.getresponse()
+            return reply.status, reply.read()
+        finally:
+            connection.close()
+
+    def get(self, path):
+        status, body = self.request("GET", path)
+        return status, json.loads(body)
+
+    def predict(self, model, **body):
+        status, body = self.request("POST", f"/v1/models/{model}:predict", json.dumps(body))
+        return status, json.loads(body)
+
+    def metrics(self):
+        return self.request("GET", "/monitoring/prometheus/metrics")[1].decode()
+
+
+def eventually(condition, seconds=120):
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "waited in vain"
+        time.sleep(0.05)
+    return result
+
+
+def free_ports(count):
+    with ExitStack() as stack:
+        return [
+            stack.enter_context(socket.create_server(("127.0.0.1", 0))).getsockname()[1] for _ in range(count)
+        ]
+
+
+def _is_open(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
+@contextmanager
+def running(command, **popen):
+    """Runs `command(port, rest_port)` until the block ends, entering it once both ports are open."""
+    ports = free_ports(2)
+    with (
+        tempfile.NamedTemporaryFile() as log,
+        subprocess.Popen(list(map(str, command(*ports))), stdout=log, stderr=log, **popen) as process,
+    ):
+        server = Server(process, *ports, Path(log.name))
+        try:
+            eventually(lambda: process.poll() is not None or all(map(_is_open, ports)))
+            assert process.poll() is None, server.log()
+            yield server
+        finally:
+            process.kill()
+
+
+def embedded(store, *options, **popen):
+    serve = [sys.executable, "-m", "tfleet", "serve", "--store", store, *options]
+    return running(lambda port, rest_port: [*serve, "--port", port, "--rest-port", rest_port], **popen)
+
+
+def manifest_flags(config, cpus):
+    """The flags that the cluster's pods run with, but for the ports."""
+    deployment = yaml.safe_load((ROOT / "serving/server/deployment.yaml").read_text())
+    [server] = [c for c in deployment["spec"]["template"]["spec"]["containers"] if c["name"] == "server"]
+    values = {"MODEL_CONFIG": str(config), "CPUS": str(cpus)}
+    return [
+        re.sub(r"\$\((\w+)\)", lambda name: values[name[1]], flag).replace("/etc/tfleet/", f"{ROOT}/serving/")
+        for flag in server["args"]
+        if not flag.startswith(("--port=", "--rest_api_port="))
+    ]
+
+
+def real(store, *, flags=None, cpus=2, **popen):
+    flags = flags or manifest_flags(Path(store, "models.config"), cpus)
+    return running(
+        lambda port, rest: [REAL_SERVER, f"--port={port}", f"--rest_api_port={rest}", *flags], **popen
+    )
