@@ -4,6 +4,7 @@ import sys
 
 import typer
 
+from tfleet.cli import cluster, predict, rollout, serve, train
 from tfleet.errors import TfleetError
 
 app = typer.Typer(
@@ -13,6 +14,13 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
+app.command()(train.train)
+app.command()(serve.serve)
+app.command()(predict.predict)
+app.command()(rollout.versions)
+app.command()(rollout.promote)
+app.command()(rollout.rollback)
+app.add_typer(cluster.app, name="cluster")
 
 
 def main() -> None:

@@ -44,7 +44,7 @@ for _tag, _pattern in {
     _Loader.add_implicit_resolver(f"tag:yaml.org,2002:{_tag}", re.compile(f"({_pattern})$"), None)
 
 
-def _parse(text: str | bytes, source: str) -> Any:
+def parse_yaml(text: str | bytes, source: str) -> Any:
     try:
         return yaml.load(text, _Loader)
     except (yaml.YAMLError, RecursionError) as error:
@@ -58,7 +58,7 @@ def parse_settings(settings: list[str]) -> dict[str, Any]:
         key, equals, value = setting.partition("=")
         if not equals:
             raise InputError(f"--set got {setting!r}. Expected KEY=VALUE, such as train.epochs=5.")
-        overrides[key.strip()] = _parse(value, f"--set {key}")
+        overrides[key.strip()] = parse_yaml(value, f"--set {key}")
     return overrides
 
 
@@ -87,7 +87,7 @@ def _read(path: Path) -> dict[str, Any]:
         raise InputError(f"There is no job file {path}. Check the path.")
     if path.stat().st_size > MAX_JOB_BYTES:
         raise InputError(f"{path} is larger than a job file's limit of {MAX_JOB_BYTES >> 10} KB.")
-    fields = _parse(path.read_bytes(), str(path))
+    fields = parse_yaml(path.read_bytes(), str(path))
     if not isinstance(fields, dict):
         raise InputError(f"{path} holds no job. Expected keys such as name, data and model.")
     return fields

@@ -49,6 +49,7 @@ class TrainSpec(Section):
     patience: Count | None = None
     class_weight: Literal["balanced"] | dict[str, Annotated[float, Field(ge=0)]] | None = None
     scale_target: bool | Literal["auto"] = "auto"
+    one_hot: bool | Literal["auto"] = "auto"
     augment: Augment | None = None
     start_from: Count | Literal["live"] | None = None
     precision: Literal["float32", "mixed_bfloat16", "mixed_float16"] = "float32"

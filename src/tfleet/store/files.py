@@ -4,9 +4,10 @@ import hashlib
 import os
 import shutil
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 SCRATCH_PREFIX = ".tmp-"  # never a number, which TensorFlow Serving would take for a version
 
@@ -55,6 +56,16 @@ def write(path: Path, content: str | bytes, *, durable: bool = True) -> None:
             commit(draft, path)
         else:
             draft.replace(path)
+
+
+def write_arrays(path: Path, arrays: Mapping[str, Any]) -> None:
+    """Replaces a NumPy archive atomically."""
+    import numpy as np  # commands that only list or promote start sooner without it
+
+    with scratch(path.parent) as draft:
+        with draft.open("wb") as file:
+            np.savez(file, **arrays)
+        commit(draft, path)
 
 
 def checksum(path: Path) -> str:

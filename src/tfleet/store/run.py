@@ -17,6 +17,8 @@ from tfleet.store.layout import Store
 
 Event = dict[str, Any]
 
+PROOF_ROWS = 256
+
 
 class Plan(BaseModel):
     """What a run trains. A checkpoint is resumed only under the same plan."""
@@ -72,6 +74,21 @@ class Run:
         return self.path / "checkpoints"
 
     @property
+    def trained(self) -> Path:
+        """The finished Keras model, until a version takes it."""
+        return self.path / "trained"
+
+    @property
+    def expected(self) -> Path:
+        """The trained model's answers on the first PROOF_ROWS training rows."""
+        return self.path / "expected.npz"
+
+    @property
+    def predictions(self) -> Path:
+        """The export's answers on some test rows, beside the truth."""
+        return self.path / "predictions.npz"
+
+    @property
     def tensorboard(self) -> Path:
         return self.path / "tensorboard"
 
@@ -101,6 +118,11 @@ class Run:
         lines = "".join(f"\n{json.dumps({'time': time.time(), **event})}" for event in events)
         with (self.path / "events.jsonl").open("a") as file:
             file.write(lines)
+
+    def history(self) -> dict[int, dict[str, float]]:
+        """The loss and metrics by epoch, from 1. An epoch that was repeated after a restart counts once."""
+        reports = (event for event in self.events()[0] if event["event"] == "progress")
+        return {entry["epoch"]: entry["logs"] for report in reports for entry in report["epochs"]}
 
     def events(self, offset: int = 0) -> tuple[list[Event], int]:
         """The events after a byte offset, and the offset to go on from."""

@@ -12,6 +12,7 @@ from tfleet.store.layout import Store
 
 RECORD = "version.json"
 KERAS_MODEL = "model.keras"
+KERAS_WEIGHTS = "model.weights.h5"  # in its place, for a model that Keras cannot save whole
 SCHEMA = "schema.json"
 SEEN_ROWS = "seen.npy"
 

@@ -1,0 +1,107 @@
+"""`tfleet.train`: the `train` command for Python."""
+
+import os
+import tempfile
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from tfleet import pipeline
+from tfleet.errors import InputError
+from tfleet.job import load_job
+from tfleet.store import Store
+from tfleet.store.run import Run
+from tfleet.supervise.children import ForkServer
+from tfleet.supervise.local import LocalGang
+
+
+@dataclass(frozen=True)
+class Result:
+    """What `tfleet train --json` prints. A version that the gate refused has `live` False."""
+
+    name: str
+    version: int
+    live: bool
+    gate: dict[str, Any]
+    export: str
+    metrics: dict[str, float]
+    steps: int
+    resumed_from_step: int
+    restarts: int
+    examples_per_second: float
+    run: str
+
+    @property
+    def history(self) -> Any:
+        """A DataFrame of the loss and metrics, with a row for each epoch."""
+        import pandas as pd
+
+        return pd.DataFrame.from_dict(Run(Path(self.run)).history(), orient="index").rename_axis("epoch")
+
+    def predict(self, data: Any) -> Any:
+        """This version's answers, as `tfleet.Client.predict` gives them, without a server."""
+        from tfleet.client import Client
+
+        with Client(self.name, store=Run(Path(self.run)).store.root, version=self.version) as client:
+            return client.predict(data)
+
+
+def train(
+    data: Any,
+    target: str | Sequence[str] | None = None,
+    *,
+    model: Callable[..., Any] | str | None = None,
+    name: str | None = None,
+    store: str | Path | None = None,
+    workers: int = 1,
+    gpu: bool = False,
+    promote: bool = True,
+    settings: Mapping[str, Any] | None = None,
+    **training: Any,
+) -> Result:
+    """Trains a model on this machine and publishes it. The same call resumes an interrupted run.
+
+        result = tfleet.train(frame, "charges", model=build, name="charges", workers=2, epochs=50)
+
+    Args:
+        data: A job file, a data file or folder, a DataFrame, or `(x, y)` as arrays or dicts of arrays.
+        target: The column or columns to predict.
+        model: A `build(task)` function, or "FILE.py:FUNCTION". By default, tfleet's own model.
+        store: The folder of runs and models. By default $TFLEET_STORE, or ./store.
+        settings: Any keys of the job file by dotted path, as in `{"data.drop": ["id"]}`.
+        **training: Keys of the job's `train` section, such as `epochs` and `batch_size`.
+    """
+    ForkServer.start()
+    overrides = {f"train.{key}": value for key, value in training.items()}
+    overrides |= {
+        key: value for key, value in {"data.target": target, "name": name}.items() if value is not None
+    }
+    with tempfile.TemporaryDirectory() as folder:
+        if not isinstance(data, str | os.PathLike):
+            from tfleet.data import memory
+
+            fields = memory.save(data, Path(folder))
+            data = fields.pop("path")
+            overrides = (
+                {"name": "model"} | {f"data.{key}": value for key, value in fields.items()} | overrides
+            )
+        if model is not None:
+            overrides["model"] = _model_file(model, Path(folder))
+        job = load_job(Path(data), overrides | dict(settings or {}))
+        place = Store.at(store or os.environ.get("TFLEET_STORE", "store"))
+        return Result(**pipeline.train(job, place, gang=LocalGang(workers, gpu), promote=promote))
+
+
+def _model_file(model: Any, folder: Path) -> str:
+    if isinstance(model, str):
+        return str(Path(model).absolute())  # else it would be taken relative to a job file
+    if hasattr(model, "train_step") or not callable(model):
+        raise InputError(
+            f"`model` is a {type(model).__name__}. Expected a function build(task) that makes and compiles "
+            "the model, because each worker builds its own."
+        )
+    import cloudpickle
+
+    (path := folder / "model.pickle").write_bytes(cloudpickle.dumps(model))
+    return str(path)

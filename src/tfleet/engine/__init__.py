@@ -1,0 +1,1 @@
+"""The training loop, the same for one worker or many."""

@@ -1,0 +1,134 @@
+"""The loops that run inside TensorFlow's graph, many steps to a call."""
+
+from collections.abc import Callable
+from typing import Any
+
+import keras
+import tensorflow as tf
+
+from tfleet.engine import growth
+from tfleet.engine.sharing import shared_step
+from tfleet.engine.stepper import Stepper, assign
+from tfleet.engine.team import Team
+from tfleet.model.features import Tensors
+
+# On a CPU, XLA makes small dense steps several times faster, and steps with these ops slower.
+_SLOW_UNDER_CPU_XLA = ("Conv", "Pool", "While", "Random", "Rng")
+_UNCOMPILABLE = ("ImageProjectiveTransform", "PyFunc", "LookupTable", "CudnnRNN", "Print")
+
+
+def _op_types(graph: Any) -> set[str]:
+    return {
+        node.op for nodes in (graph.node, *(f.node_def for f in graph.library.function)) for node in nodes
+    }
+
+
+class Graphs:
+    def __init__(self, stepper: Stepper, team: Team, sample: Tensors, *, eager: bool) -> None:
+        self._stepper, self._team, self._eager = stepper, team, eager
+        self._batch = stepper.network.task.batch_size
+        self._growth = growth.measure(stepper, sample) if team.size > 1 else None
+        self._step: Callable[..., None] = self._one_step
+        self._test: Callable[..., None] = self._one_test
+        self.step_graph: Any = None
+        self.ops: set[str] = set()
+        if not eager:
+            # Traced once for any batch length. Like `fit`, without AutoGraph.
+            rows = {name: tf.TensorSpec([None, *v.shape[1:]], v.dtype) for name, v in sample.items()}
+            signature = [rows, tf.TensorSpec([], tf.int32), tf.TensorSpec([], tf.float32)]
+            self._step = tf.function(self._one_step, input_signature=signature, autograph=False)
+            self._test = tf.function(self._one_test, input_signature=[rows], autograph=False)
+            self.step_graph = self._step.get_concrete_function().graph.as_graph_def()
+            self.ops = _op_types(self.step_graph)
+        self.peek = self._function(lambda: self._read(stepper.train_keys, reset=False))
+        self.compile(xla=False)
+
+    @property
+    def suits_xla(self) -> bool:
+        """Collectives cannot be compiled, so only a lone worker's loop is."""
+        avoid = _UNCOMPILABLE + (() if self._team.on_gpu else _SLOW_UNDER_CPU_XLA)
+        return self.can_compile and not any(word in op for op in self.ops for word in avoid)
+
+    @property
+    def can_compile(self) -> bool:
+        return not self._eager and self._team.size == 1
+
+    @property
+    def stateful_random_ops(self) -> list[str]:
+        random = ("Random", "Rng", "TruncatedNormal", "Multinomial")
+        return sorted(op for op in self.ops if op.startswith(random))
+
+    def compile(self, *, xla: bool) -> None:
+        self.xla = xla
+        # A test_step may not compile where train_step does; only the stock one is known to.
+        stock = type(self._stepper.model).test_step is keras.Model.test_step
+        self.train, self.score = self._function(self._train, xla), self._function(self._score, xla and stock)
+
+    def _function(self, function: Callable[..., Any], xla: bool = False) -> Callable[..., Any]:
+        return function if self._eager else tf.function(function, jit_compile=xla, autograph=False)
+
+    def _one_step(self, rows: Tensors, step: tf.Tensor, share: tf.Tensor) -> None:
+        if self._growth:
+            shared_step(self._stepper, self._team, self._growth, rows, step, share)
+        else:
+            self._stepper.train(rows, step)
+
+    def _one_test(self, rows: Tensors) -> None:
+        self._stepper.test(rows)
+
+    def _each_batch(
+        self, rows: int, first: Any, stop: Any, stride: int, run: Callable[[Any, int], None]
+    ) -> None:
+        """Calls `run(index, length)`. The short last batch has its own call, as XLA needs fixed shapes."""
+        full, tail = divmod(rows, self._batch)
+
+        def body(index: tf.Tensor) -> list[tf.Tensor]:
+            run(index, self._batch)
+            return [index + stride]
+
+        index = tf.convert_to_tensor(first)
+        if full:
+            end = tf.minimum(stop, full)
+            (index,) = tf.while_loop(lambda index: index < end, body, [index], parallel_iterations=1)
+        if tail:
+            tf.cond(tf.equal(index, full) & (index < stop), lambda: run(index, tail), lambda: None)
+
+    def _train(self, window: Tensors, order: tf.Tensor, bounds: tf.Tensor) -> None:
+        """Trains on batches `bounds[0]` up to `bounds[1]` of a window whose first is step `bounds[2]`."""
+        first, stop, offset = tf.unstack(bounds)
+
+        def run(index: tf.Tensor, length: int) -> None:
+            start, count = self._team.shard(length)
+            # Not a slice, whose start XLA takes for a constant and compiles anew for each value.
+            mine = tf.gather(order, index * self._batch + min(start, length - 1) + tf.range(max(count, 1)))
+            rows = {name: tf.gather(values, mine) for name, values in window.items()}
+            self._step(rows, offset + index, tf.constant(count / length))
+
+        self._each_batch(order.shape[0], first, stop, 1, run)
+
+    def _score(self, window: Tensors | None, first: bool, last: bool) -> list[tf.Tensor]:
+        """Validates on a window. Gives the epoch's training results if it is the `first`, then its own if `last`."""
+        results = [self._read(self._stepper.train_keys)] if first else []
+        if window is None:
+            return results
+
+        def run(index: tf.Tensor, length: int) -> None:
+            picked = index * self._batch + tf.range(length)
+            self._test({name: tf.gather(values, picked) for name, values in window.items()})
+
+        # Workers take whole batches in turn, so each row counts once and nothing is exchanged.
+        rows = next(iter(window.values())).shape[0]
+        self._each_batch(rows, self._team.rank, rows, self._team.size, run)
+        return [*results, self._read(self._stepper.test_keys)] if last else results
+
+    def _read(self, keys: list[str], *, reset: bool = True) -> tf.Tensor:
+        """The metrics over all workers' rows."""
+        variables = self._stepper.metric_variables if self._team.size > 1 else []
+        own = [tf.identity(variable) for variable in variables]
+        assign(variables, self._team.totals(own, tf.float64))
+        results = self._stepper.results(keys)
+        if reset:
+            self._stepper.reset_metrics()
+        else:
+            assign(variables, own)
+        return results

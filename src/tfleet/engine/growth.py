@@ -1,0 +1,112 @@
+"""Measures how each quantity of a training step grows with the rows in the batch.
+
+A step runs on some rows, then on those rows twice over. A mean stays (power 0), a sum doubles (power 1), and
+a sum that is logged once per row grows fourfold (power 2). A worker with a share s of the batch must then
+weigh its part by s ** (1 - power), whoever wrote the loss and however they wrote it.
+"""
+
+import functools
+import inspect
+import math
+from collections.abc import Callable
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from typing import Any
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from tfleet.engine.stepper import Stepper, replaced, values_of
+from tfleet.errors import InputError
+from tfleet.model.features import Tensors
+
+_TOLERANCE = 0.03
+_ADVICE = "so the workers' parts cannot be combined. Make it a mean over the batch, or use one worker."
+
+
+@dataclass
+class Growth:
+    gradient: int = 0
+    added_losses: dict[int, int] = field(default_factory=dict)  # by the id of the layer that adds them
+    assigned: list[tuple[Any, int]] = field(default_factory=list)  # weights that the step sets itself
+    metrics: list[tuple[Any, int]] = field(default_factory=list)
+
+
+def scaling_added_losses(layer: keras.Layer, scale: Callable[[Any], Any]) -> Any:
+    add_loss = layer.add_loss
+    return replaced(layer, "add_loss", lambda loss: add_loss(keras.tree.map_structure(scale, loss)))
+
+
+def measure(stepper: Stepper, rows: Tensors) -> Growth:
+    growth = Growth()
+    layers = {id(layer): layer for layer in stepper.network.layers()}
+    doubled = {name: tf.concat([values, values], axis=0) for name, values in rows.items()}
+    trials = [_trial(stepper, rows, 0), _trial(stepper, rows, 1), _trial(stepper, doubled, 0)]
+
+    def power(key: Any, what: str, default: int) -> int:
+        once, again, twice = (np.ravel(trial[key]).astype(np.float64) for trial in trials)
+        # Noise that a layer draws even outside training widens the tolerance.
+        reference = (once + again) @ once / 2
+        if not np.isfinite(reference) or reference <= 0:
+            return default
+        ratio, noise = twice @ once / reference, np.linalg.norm(once - again) / np.linalg.norm(once)
+        found = min(2, max(0, round(math.log2(max(ratio, 1e-9)))))
+        if abs(ratio / 2**found - 1) > _TOLERANCE + noise:
+            raise InputError(f"{what} is neither a mean nor a sum over the batch's rows, {_ADVICE}")
+        return found
+
+    for key in layers.keys() & trials[0].keys():
+        if found := power(key, f"The loss that the layer {layers[key].name!r} adds", 0):
+            growth.added_losses[key] = found
+    if growth.added_losses:
+        trials[2] = _trial(stepper, doubled, 0, {key: 0.5**p for key, p in growth.added_losses.items()})
+    growth.gradient = power("gradient", "The model's loss", 0)
+    if growth.gradient and stepper.model.losses:
+        raise InputError(f"The loss is a sum over the batch plus regularisers or added losses, {_ADVICE}")
+    for weight in stepper.network.weights():
+        if np.any(trials[0][id(weight)]):
+            growth.assigned.append((weight, power(id(weight), f"The step's change to {weight.name!r}", 0)))
+    for metric in stepper.metrics:
+        for variable in metric.variables:
+            if np.any(trials[0][id(variable)]) and not np.any(trials[0]["repeat", id(variable)]):
+                raise InputError(
+                    f"The metric state {variable.path!r} does not add up over batches, {_ADVICE}"
+                )
+            growth.metrics.append((variable, power(id(variable), f"The metric {metric.name!r}", 1)))
+    return growth
+
+
+def _trial(
+    stepper: Stepper, rows: Tensors, step: int, scales: dict[int, float] | None = None
+) -> dict[Any, Any]:
+    """What one step adds to each quantity, with dropout and augmentation off."""
+    seen: dict[Any, Any] = {}
+
+    def note(key: int, loss: Any) -> Any:
+        seen[key] = seen.get(key, 0.0) + float(tf.reduce_sum(loss))
+        return loss * (scales or {}).get(key, 1.0)
+
+    network, weights, metrics = stepper.network, stepper.network.weights(), stepper.metric_variables
+    train, network.train = network.train, network.train.model_copy(update={"augment": None})
+    with ExitStack() as stack:
+        stack.callback(setattr, network, "train", train)
+        gradients = stack.enter_context(stepper.rehearsal())
+        for layer in network.layers():
+            stack.enter_context(scaling_added_losses(layer, functools.partial(note, id(layer))))
+            if layer._seed_generators and "training" in inspect.signature(layer.call).parameters:
+                stack.enter_context(replaced(layer, "call", functools.partial(_not_training, layer.call)))
+        before = values_of(weights + metrics)
+        stepper.train(rows, tf.constant(step))
+        after = values_of(weights + metrics)
+        result = seen | {"gradient": np.concatenate([[0], *(np.ravel(grad) for grad in gradients)])}
+        result |= {id(v): new - old for v, old, new in zip(weights + metrics, before, after, strict=True)}
+        stepper.train(rows, tf.constant(step))
+        result |= {
+            ("repeat", id(v)): v.numpy() - old for v, old in zip(metrics, after[len(weights) :], strict=True)
+        }
+    return result
+
+
+def _not_training(call: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+    return call(*args, **(kwargs | {"training": False}))

@@ -1,0 +1,138 @@
+"""The model's own `train_step` and `test_step`, with everything that they change."""
+
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+import keras
+import numpy as np
+import tensorflow as tf
+from keras.src.random.seed_generator import global_seed_generator
+
+from tfleet.errors import InputError
+from tfleet.model.features import Tensors
+from tfleet.model.network import Network
+
+
+@contextmanager
+def replaced(owner: Any, name: str, value: Any) -> Iterator[None]:
+    """Shadows a method on one object, past Keras's attribute tracking."""
+    vars(owner)[name] = value
+    try:
+        yield
+    finally:
+        del vars(owner)[name]
+
+
+def values_of(variables: list[Any]) -> list[np.ndarray]:
+    return [variable.numpy() for variable in variables]
+
+
+def assign(variables: list[Any], values: Any) -> None:
+    for variable, value in zip(variables, values, strict=True):
+        variable.assign(value)
+
+
+class Stepper:
+    def __init__(self, network: Network, rank: int) -> None:
+        self.network, self.model, self._rank = network, network.model, rank
+        optimizers = (found for _, found in network.loose(keras.Optimizer))  # a GAN has two
+        self.optimizers = list({id(found): found for found in optimizers}.values())
+        self.generators = [found for _, found in network.loose(keras.random.SeedGenerator)]
+        self.generators = list({id(g): g for g in [*self.generators, global_seed_generator()]}.values())
+        self.train_keys: list[str] = []
+        self.test_keys: list[str] = []
+        self._averages: dict[str, keras.Metric] = {}  # of values that a step returns without tracking them
+
+    @property
+    def metrics(self) -> list[keras.Metric]:
+        return list({id(m): m for m in [*self.model.metrics, *self._averages.values()]}.values())
+
+    @property
+    def metric_variables(self) -> list[Any]:
+        return [variable for metric in self.metrics for variable in metric.variables]
+
+    @property
+    def state(self) -> list[Any]:
+        """What every worker holds alike: the weights, then the optimizers' variables."""
+        return [*self.network.weights(), *(v for optimizer in self.optimizers for v in optimizer.variables)]
+
+    def train(self, rows: Tensors, step: tf.Tensor) -> dict[str, Any]:
+        # Seeds follow from the step, so a checkpoint needs no random state.
+        shape = (1 + len(self.generators), 2)
+        starts = np.random.default_rng([self.network.train.seed, self._rank]).integers(1 << 30, size=shape)
+        seeds = [(start + tf.cast(step, tf.int64) * [1, 0]) % (1 << 31) for start in starts]
+        for generator, seed in zip(self.generators, seeds[1:], strict=True):
+            generator.state.assign(tf.cast(seed, generator.state.dtype))
+        return self._average(self.model.train_step(self.network.batch(rows, seeds[0])), rows)
+
+    def test(self, rows: Tensors) -> dict[str, Any]:
+        return self._average(self.model.test_step(self.network.batch(rows)), rows)
+
+    def results(self, keys: list[str]) -> tf.Tensor:
+        results = self.model.get_metrics_result() | {key: m.result() for key, m in self._averages.items()}
+        return tf.stack([tf.reduce_mean(tf.cast(results[key], tf.float32)) for key in keys])
+
+    def reset_metrics(self) -> None:
+        for metric in self.metrics:
+            metric.reset_state()
+
+    def prepare(self, rows: Tensors, *, validate: bool) -> None:
+        """Runs each step once, eagerly, to build optimizers and metrics and to learn what is logged."""
+        with self.rehearsal():
+            self.train_keys = self._learn_keys(lambda: self.train(rows, tf.constant(0)))
+            try:
+                self.test_keys = self._learn_keys(lambda: self.test(rows)) if validate else []
+            except ValueError as error:
+                if "No loss to compute" not in str(error):
+                    raise
+                raise InputError(
+                    "The model has a train_step of its own but no loss to validate with. "
+                    "Compile it with a loss, give it a test_step, or set data.validation: 0."
+                ) from None
+
+    @contextmanager
+    def rehearsal(self) -> Iterator[list[tf.Tensor]]:
+        """Steps taken inside leave no trace. Their gradients are collected, not applied."""
+        gradients: list[tf.Tensor] = []
+
+        def collector(optimizer: keras.Optimizer) -> Callable[..., None]:
+            def apply(grads: Any, trainable_variables: Any = None) -> None:
+                if not optimizer.built:
+                    optimizer.build(list(trainable_variables))
+                gradients.extend(tf.convert_to_tensor(grad) for grad in grads if grad is not None)
+
+            return apply
+
+        weights = self.network.weights()
+        before = [tf.identity(weight) for weight in weights]
+        with ExitStack() as stack, warnings.catch_warnings(action="ignore"):
+            for optimizer in self.optimizers:
+                stack.enter_context(replaced(optimizer, "apply", collector(optimizer)))
+            yield gradients
+        assign(weights, before)
+        self.reset_metrics()
+
+    def _learn_keys(self, step: Callable[[], dict[str, Any]]) -> list[str]:
+        self.reset_metrics()
+        logs = step()
+        tracked = set(self.model.get_metrics_result())
+        # Keras always has a metric called "loss", whether or not the step feeds it.
+        if not any(np.any(v) for m in self.model.metrics if m.name == "loss" for v in values_of(m.variables)):
+            tracked.discard("loss")
+        for key in logs:
+            if key not in tracked and key not in self._averages:
+                self._averages[key] = keras.metrics.Mean(name=key)
+        return sorted(logs, key=lambda key: key != "loss")
+
+    def _average(self, logs: Any, rows: Tensors) -> dict[str, Any]:
+        if not isinstance(logs, dict) or not logs:
+            raise InputError(
+                f"A step returned {type(logs).__name__}. Expected a dict such as {{'loss': loss}}."
+            )
+        count = tf.shape(next(iter(rows.values())))[0]
+        for key, average in self._averages.items():
+            if key in logs:
+                average.update_state(tf.reduce_mean(tf.cast(logs[key], tf.float32)), sample_weight=count)
+        return logs

@@ -1,0 +1,98 @@
+"""The workers of a run as one of them sees them, and the sums that they compute together."""
+
+import json
+import os
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+_GATHER_VALUES = 1 << 17  # over all workers; below it, latency matters more than bytes
+_BUCKET_VALUES = 1 << 20
+_GATHER_GROUP = 1 << 20  # clear of the keys that the strategy hands out
+
+
+class Team:
+    """One replica in each process, with variables of its own.
+
+    MultiWorkerMirroredStrategy connects the processes, watches their health and reduces. The model stays
+    outside its scope, where Keras 3 would clip before reducing and hang on loss scaling.
+    """
+
+    def __init__(self, rank: int = 0, size: int = 1, strategy: Any = None) -> None:
+        self.rank, self.size, self._strategy = rank, size, strategy
+        self.on_gpu = bool(tf.config.get_visible_devices("GPU"))
+        self._order = tf.Variable(0.0, trainable=False)  # collectives that touch it run in program order
+
+    @classmethod
+    def connect(cls, rank: int, addresses: Sequence[str]) -> "Team":
+        if len(addresses) == 1:
+            return cls()
+        config = {"cluster": {"worker": list(addresses)}, "task": {"type": "worker", "index": rank}}
+        os.environ["TF_CONFIG"] = json.dumps(config)
+        kinds = tf.distribute.experimental.CommunicationImplementation
+        kind = kinds.NCCL if tf.config.get_visible_devices("GPU") else kinds.RING
+        options = tf.distribute.experimental.CommunicationOptions(implementation=kind)
+        return cls(
+            rank, len(addresses), tf.distribute.MultiWorkerMirroredStrategy(communication_options=options)
+        )
+
+    @property
+    def is_chief(self) -> bool:
+        return self.rank == 0
+
+    def shard(self, rows: int) -> tuple[int, int]:
+        """Where this worker's part of a batch starts, and its length."""
+        each, extra = divmod(rows, self.size)
+        return self.rank * each + min(self.rank, extra), each + (self.rank < extra)
+
+    def total(self, vector: tf.Tensor) -> tf.Tensor:
+        """The sum of a vector over the workers, with the same bits on each."""
+        if self.size == 1:
+            return vector
+        length = vector.shape[0]
+        if self.on_gpu or length * self.size > _GATHER_VALUES:
+            summed = self._strategy.run(
+                lambda: tf.distribute.get_replica_context().all_reduce("SUM", tf.identity(vector))
+            )
+            return tf.reshape(summed, [length])
+        # Gathering takes half the hops of a ring reduction, and a key that lasts saves a round trip.
+        gathered = tf.raw_ops.CollectiveGatherV2(
+            input=vector[None],
+            group_size=self.size,
+            group_key=_GATHER_GROUP,
+            instance_key=(1 << 30) + 2 * length + (vector.dtype == tf.float64),
+            ordering_token=[self._order.handle],
+        )
+        return tf.reduce_sum(tf.reshape(gathered, [self.size, length]), axis=0)
+
+    def totals(self, tensors: Sequence[tf.Tensor], dtype: tf.DType = tf.float32) -> list[tf.Tensor]:
+        """Sums tensors packed into one message or, when large, into buckets.
+
+        The last tensors go first: their gradients are ready while the earlier layers' are being computed.
+        """
+        buckets: list[list[int]] = [[]]
+        sizes = [tensor.shape.num_elements() for tensor in tensors]
+        for index in reversed(range(len(tensors))):
+            if sum(sizes[i] for i in buckets[-1]) >= _BUCKET_VALUES:
+                buckets.append([])
+            buckets[-1].append(index)
+        results = list(tensors)
+        for bucket in filter(None, buckets):
+            packed = tf.concat([tf.reshape(tf.cast(tensors[i], dtype), [-1]) for i in bucket], axis=0)
+            for i, part in zip(bucket, tf.split(self.total(packed), [sizes[i] for i in bucket]), strict=True):
+                results[i] = tf.cast(tf.reshape(part, tensors[i].shape), tensors[i].dtype)
+        return results
+
+    def poll(self, values: Any) -> np.ndarray:
+        """Every worker's numbers, a row each."""
+        table = np.zeros((self.size, len(values)))
+        table[self.rank] = values
+        return self.total(tf.constant(table.ravel())).numpy().reshape(table.shape) if self.size > 1 else table
+
+    def follow_chief(self, variables: Sequence[Any]) -> None:
+        """Gives every worker the chief's values. Adding zeros in float64 changes no value."""
+        values = [tf.convert_to_tensor(v) if self.is_chief else tf.zeros(v.shape, v.dtype) for v in variables]
+        for variable, value in zip(variables, self.totals(values, tf.float64), strict=True):
+            variable.assign(value)

@@ -1,0 +1,1 @@
+"""Writes the SavedModel, proves it, and scores it."""

@@ -1,0 +1,89 @@
+"""The graph from a request's raw values to prepared rows. It checks every shape, as the server checks none."""
+
+from collections.abc import Sequence
+
+import tensorflow as tf
+
+from tfleet.data import pixels
+from tfleet.data.schema import Column, Schema
+from tfleet.model.features import Tensors
+
+_ISO_DATE = r"(\d{4}-(0[1-9]|1[0-2])-(0[1-9]|[12]\d|3[01])([ T][0-2]\d:[0-5]\d(:[0-5]\d(\.\d+)?)?Z?)?)?"
+_GROUPS = {"numbers": ("number", "raw"), "codes": ("category", "embedding"), "dates": ("date",)}
+
+
+def _require(condition: tf.Tensor, message: str) -> None:
+    tf.raw_ops.Assert(condition=condition, data=[message])
+
+
+def _require_equal_lengths(arrays: Sequence[tf.Tensor]) -> None:
+    lengths = [tf.shape(array)[0] for array in arrays]
+    for length in lengths[1:]:
+        _require(tf.equal(length, lengths[0]), "every input must have the same number of rows")
+
+
+class TableReader(tf.Module):
+    """Each kind of column is stacked and handled at once: one lookup table serves every category."""
+
+    def __init__(self, schema: Schema) -> None:
+        groups = {key: schema.of_kind(*kinds) for key, kinds in _GROUPS.items()}  # type: ignore[arg-type]
+        self._names = lambda: {key: [c.name for c in columns] for key, columns in groups.items() if columns}
+        self.table = self._table(groups["codes"]) if groups["codes"] else None
+
+    @staticmethod
+    def _table(columns: list[Column]) -> tf.lookup.StaticHashTable:
+        codes = {f"{i} {value}": code for i, c in enumerate(columns) for value, code in c.codes().items()}
+        return tf.lookup.StaticHashTable(
+            tf.lookup.KeyValueTensorInitializer(list(codes), list(codes.values()), tf.string, tf.int32), 0
+        )
+
+    def __call__(self, inputs: Tensors) -> Tensors:
+        # Stacking fails on unequal lengths, and transposing on any rank but 1.
+        rows = {
+            key: tf.transpose(tf.stack([inputs[name] for name in names]), [1, 0])
+            for key, names in self._names().items()
+        }
+        _require_equal_lengths(list(rows.values()))
+        if self.table:
+            text = tf.strings.lower(tf.strings.strip(rows["codes"]), encoding="utf-8")
+            rows["codes"] = self.table.lookup(tf.add([f"{i} " for i in range(text.shape[1])], text))
+        if "dates" in rows:
+            rows["dates"] = _parse_dates(tf.strings.strip(rows["dates"]))
+        return rows
+
+
+def _parse_dates(text: tf.Tensor) -> tf.Tensor:
+    valid = tf.reduce_all(tf.strings.regex_full_match(text, _ISO_DATE))
+    _require(valid, "a date must be YYYY-MM-DD or YYYY-MM-DD HH:MM:SS, or empty if it is missing")
+    digits = tf.maximum(tf.cast(tf.io.decode_raw(text, tf.uint8, fixed_length=19), tf.int32) - ord("0"), 0)
+    century, year, month, day, hour, minute, second = (
+        digits[..., place] * 10 + digits[..., place + 1] for place in (0, 2, 5, 8, 11, 14, 17)
+    )
+    # Counting years from March puts each leap day last.
+    year = century * 100 + year - tf.cast(month < 3, tf.int32)
+    days = year * 365 + year // 4 - year // 100 + year // 400 + (153 * ((month + 9) % 12) + 2) // 5 + day
+    pairs = tf.stack([days - 719_469, hour * 3600 + minute * 60 + second], axis=-1)
+    return tf.where(tf.equal(text, "")[..., None], -1, pairs)
+
+
+def read_arrays(schema: Schema, inputs: Sequence[tf.Tensor]) -> Tensors:
+    rows = {}
+    for index, (array, values) in enumerate(zip(schema.arrays, inputs, strict=True)):
+        # The axes are counted as the request has them, not as the signature promises.
+        shape = tf.shape(tf.transpose(values, list(range(1 + len(array.shape)))))
+        fits = tf.reduce_all(tf.equal(shape[1:], tf.constant(array.shape, tf.int32)))
+        _require(fits, f"{array.name} must have the shape {[-1, *array.shape]}")
+        rows[f"input-{index}"] = tf.ensure_shape(values, [None, *array.shape])
+    _require_equal_lengths(inputs)
+    return rows
+
+
+def read_images(schema: Schema, encoded: tf.Tensor) -> Tensors:
+    shape = schema.arrays[0].shape
+    decoded = tf.map_fn(
+        lambda one: pixels.decode(one, shape),  # type: ignore[arg-type]
+        tf.ensure_shape(encoded, [None]),
+        fn_output_signature=tf.TensorSpec(shape, tf.uint8),
+        parallel_iterations=2,  # each may hold a very large image
+    )
+    return {"input-0": decoded}

@@ -1,0 +1,108 @@
+"""Builds a run's network, and refuses a model that the engine could not train faithfully."""
+
+from typing import Any
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from tfleet.data.prepared import Prepared
+from tfleet.data.schema import Schema
+from tfleet.errors import InputError
+from tfleet.model import defaults, features
+from tfleet.model.network import Network
+from tfleet.model.source import load_function
+from tfleet.model.task import Input, Output, Task
+from tfleet.store.run import Run
+
+_SAMPLE_ROWS, _SAMPLE_VALUES = 20_000, 1 << 24
+
+
+def first_rows(data: Prepared, count: int) -> dict[str, tf.Tensor]:
+    return {name: tf.constant(array[:count]) for name, array in data.arrays("train").items()}
+
+
+def build_network(run: Run, data: Prepared, precision: str) -> Network:
+    job = run.plan.job
+    keras.utils.set_random_seed(job.train.seed)
+    keras.config.set_dtype_policy(precision)
+    task = _task(run, data)
+    built = (load_function(job.model, run.code) if job.model else defaults.build)(task)
+    model, callbacks = built if isinstance(built, tuple) and len(built) == 2 else (built, [])
+    if not isinstance(model, keras.Model):
+        raise InputError(
+            f"The model function returned {type(model).__name__}. "
+            "Expected a compiled Keras 3 model, or a pair of that and a list of callbacks."
+        )
+    if not model.compiled:
+        raise InputError(
+            "The model is not compiled. Call model.compile(optimizer, loss) before returning it."
+        )
+    if job.train.augment and not any(spec.image for spec in task.inputs.values()):
+        raise InputError("train.augment changes images, but the data has none. Remove it.")
+    network = Network(model, keras.tree.flatten(callbacks), task, data.schema, job.train)
+    network.read_outputs(first_rows(data, 32))
+    _check(network)
+    return network
+
+
+def _task(run: Run, data: Prepared) -> Task:
+    job, rows = run.plan.job, data.rows("train")
+    inputs = features.describe(data.schema)
+    epochs, batch_size = (100, 32) if job.model else defaults.schedule(inputs, rows)
+
+    def sample() -> Any:
+        width = sum(int(np.prod(spec.shape)) for spec in inputs.values())
+        count = min(rows, _SAMPLE_ROWS, max(1, _SAMPLE_VALUES // width))
+        picked = np.linspace(0, rows - 1, count).astype(np.int64)
+        tensors = {name: tf.constant(array[picked]) for name, array in data.arrays("train").items()}
+        values = {name: value.numpy() for name, value in features.encode(data.schema, tensors).items()}
+        return values if len(values) > 1 else next(iter(values.values()))
+
+    return Task(
+        inputs=inputs,
+        outputs=_outputs(data.schema, inputs),
+        rows=rows,
+        batch_size=min(job.train.batch_size or batch_size, rows),
+        epochs=job.train.epochs or epochs,
+        params=job.params,
+        sample=sample,
+    )
+
+
+def _outputs(schema: Schema, inputs: dict[str, Input]) -> dict[str, Output]:
+    if not schema.targets:
+        if len(inputs) > 1:
+            raise InputError(f"An autoencoder takes one input, but the data has {list(inputs)}.")
+        return {name: Output("reconstruction", spec.shape) for name, spec in inputs.items()}
+    outputs = {}
+    for target in schema.targets:
+        classes = tuple(target.classes)
+        if len(classes) > 2:
+            outputs[target.name] = Output("multiclass", (len(classes),), classes)
+        else:
+            outputs[target.name] = Output(
+                "binary" if classes else "regression", target.shape or (1,), classes
+            )
+    return outputs
+
+
+def _check(network: Network) -> None:
+    for method in ("fit", "evaluate", "make_train_function", "make_test_function"):
+        if getattr(type(network.model), method) is not getattr(keras.Model, method):
+            raise InputError(
+                f"{type(network.model).__name__} overrides {method}, which tfleet never calls. "
+                "Move that logic to train_step, test_step or a callback."
+            )
+    for name, variable in network.loose(tf.Variable):
+        if variable.trainable:
+            raise InputError(
+                f"{name} is a bare tf.Variable, which Keras 3 neither trains nor saves. "
+                "Create it with self.add_weight(...)."
+            )
+    for layer in network.layers():
+        if getattr(layer, "stateful", False):
+            raise InputError(
+                f"The layer {layer.name!r} is stateful, but an export answers each row by itself. "
+                "Pass whole sequences, with stateful=False."
+            )

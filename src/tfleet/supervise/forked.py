@@ -1,0 +1,111 @@
+"""The fork server: imports TensorFlow once, then forks a process for each worker, export and proof.
+
+It never runs an op, so each child starts with a runtime of its own, and a restart takes milliseconds.
+"""
+
+import gc
+import importlib
+import io
+import os
+import select
+import signal
+import socket
+import sys
+import time
+from contextlib import suppress
+from typing import NoReturn
+
+from tfleet.errors import Interrupted, TfleetError
+from tfleet.link import Link, pack
+from tfleet.supervise import network
+from tfleet.supervise.tracebacks import users_traceback
+
+_PRELOAD = ("tfleet.engine.worker", "tfleet.export.saved_model", "tfleet.export.proof")
+# Keras imports these if it can, for features that a worker does not use. That doubles its start-up time.
+_NOT_FOR_KERAS = ("sklearn", "matplotlib", "pandas", "scipy")
+
+
+def serve(control: socket.socket) -> NoReturn:
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)  # it leaves when its supervisor does
+    terminal = os.dup(2)
+    os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
+    _preload()
+    channels: dict[int, socket.socket] = {}
+    while True:
+        if select.select([control], [], [], 0.02 if channels else None)[0]:
+            _, descriptors, _, _ = socket.recv_fds(control, 1, 1)
+            if not descriptors:
+                os.killpg(0, signal.SIGKILL)
+            channel = socket.socket(fileno=descriptors[0])
+            if not (pid := os.fork()):
+                for other in (control, *channels.values()):
+                    other.close()
+                _child(Link(channel), terminal)
+            channels[pid] = channel
+        while channels and (ended := os.waitpid(-1, os.WNOHANG))[0]:
+            with suppress(OSError, KeyError), channels.pop(ended[0]) as channel:
+                channel.sendall(pack({"event": "exit", "code": os.waitstatus_to_exitcode(ended[1])}))
+
+
+def _preload() -> None:
+    gc.disable()
+    sys.modules.update(dict.fromkeys(_NOT_FOR_KERAS))  # type: ignore[arg-type]
+    with suppress(Exception):  # the first child will meet the same error, and report it
+        import keras  # noqa: F401
+    for name in _NOT_FOR_KERAS:
+        del sys.modules[name]
+    with suppress(Exception):
+        for name in _PRELOAD:
+            importlib.import_module(name)
+    gc.freeze()
+    gc.enable()
+
+
+class _Printed(io.TextIOBase):
+    """Sends what the user's code prints to the supervisor, a line at a time."""
+
+    encoding = "utf-8"
+
+    def __init__(self, link: Link) -> None:
+        self._link, self._rest = link, ""
+
+    def write(self, text: str) -> int:
+        *lines, self._rest = (self._rest + text).split("\n")
+        if lines:
+            self._link.send("print", text="\n".join(lines))
+        return len(text)
+
+
+def _child(link: Link, terminal: int) -> NoReturn:
+    try:
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
+        link.send("pid", pid=os.getpid())
+        request = link.receive()
+        if request["network"]:
+            network.join(request["network"])  # needs the process to have one thread still
+        link.listen()
+        os.chdir(request["cwd"])
+        os.environ.update(request["environment"])
+        sys.path[:] = request["path"]
+        log = os.open(request["log"], os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o666)
+        os.dup2(log, 1)
+        os.dup2(log, 2)
+        if request["output"] == "terminal":  # for a debugger's prompt
+            sys.stdout = sys.stderr = os.fdopen(terminal, "w", buffering=1)
+        elif request["output"] == "events":
+            sys.stdout = sys.stderr = _Printed(link)
+        importlib.import_module(request["module"]).main(link, **request["arguments"])
+        link.send("done")
+    except Interrupted as error:
+        link.send("stopped", message=str(error))
+    except TfleetError as error:
+        link.send("error", message=str(error), code=error.exit_code)
+    except BaseException as error:
+        link.send("error", message=users_traceback(error), code=TfleetError.exit_code)
+    # Leaving is the supervisor's decision: peers would take it for a crash while the chief is still saving.
+    while True:
+        time.sleep(60)
+
+
+if __name__ == "__main__":
+    serve(socket.socket(fileno=int(sys.argv[1])))
