@@ -25,7 +25,7 @@ _USUAL_TARGETS = ("y", "label", "labels", "target", "targets")
 Group = tuple[str, dict[str, Stored]]  # a split, and arrays with the same rows
 
 
-def _plain_name(name: str) -> tuple[str, str | None]:
+def plain_name(name: str) -> tuple[str, str | None]:
     """`x_train` and `train_set_x` are both the array x of the training split."""
     words = re.split(r"[/_\- ]", name)
     split = next((SPLIT_WORDS[word.lower()] for word in words if word.lower() in SPLIT_WORDS), None)
@@ -35,12 +35,12 @@ def _plain_name(name: str) -> tuple[str, str | None]:
 
 def _groups(sources: Sources, left_out: dict[str, str]) -> list[Group]:
     contents = [(file, [a for a in arrays_in(file.path) if a.shape]) for file in sources.files]
-    worded = any(_plain_name(a.name)[1] == "train" for _, arrays in contents for a in arrays)
+    worded = any(plain_name(a.name)[1] == "train" for _, arrays in contents for a in arrays)
     groups = []
     for file, arrays in contents:
         by_split: dict[str | None, dict[str, Stored]] = defaultdict(dict)
         for array in arrays:
-            name, split = _plain_name(array.name) if worded else (array.name, None)
+            name, split = plain_name(array.name) if worded else (array.name, None)
             by_split[split][name] = array
         if not by_split:
             raise InputError(f"{file.path} holds no arrays. Expected inputs and a target, such as x and y.")
@@ -130,7 +130,7 @@ def _blocks(groups: list[Group], plan: Plan, inputs: dict[str, Array]) -> Iterat
                     array.vocabulary_size = None if name in negative else largest
             for name, task in plan.targets.items():
                 values = block[name]
-                if values[0].size == 1:
+                if values[:1].size == 1:
                     cells[name] = _column(values, stored[name], start, numeric=task == "regression")
                 elif one_hot.setdefault(name, task != "regression" and _is_one_hot(values)):
                     if not _is_one_hot(values):
@@ -212,7 +212,7 @@ def _checked(values: np.ndarray, dtype: str, stored: Stored, start: int) -> np.n
 
 
 def _single(values: np.ndarray, stored: Stored) -> np.ndarray:
-    if values[0].size != 1:
+    if values[:1].size != 1:
         raise InputError(f"{stored} has shape {stored.shape}. Expected one value for each row.")
     values = values.reshape(-1).astype(values.dtype.newbyteorder("="))
     return np.char.decode(values, "utf-8", "replace") if values.dtype.kind == "S" else values

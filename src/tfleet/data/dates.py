@@ -13,21 +13,22 @@ DAY = 86_400
 _FIRST, _LAST = -62_135_596_800, 253_402_300_799  # the years 1 to 9999, which ISO form can write
 _MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]
 _NAME = rf"(?P<month>{'|'.join(_MONTHS)})[a-z]*\.?"
-_YEAR = r"(?P<year>\d{4}|\d\d)"
+_DAY, _MONTH = r"(?P<day>\d\d?)", r"(?P<month>\d\d?)"
+_YEAR, _ANY_YEAR = r"(?P<year>\d{4})", r"(?P<year>\d{4}|\d\d)"
 _TIME = (
     r"(?:(?:t|,? )(?P<hour>\d\d?):(?P<minute>\d\d)(?::(?P<second>\d\d)(?:[.,]\d+)?)?"
     r" ?(?P<half>[ap]m)? ?(?:z|utc|gmt|[-+]\d\d(?::?\d\d)?)?)?"
 )
 _CLEAR = (
-    r"(?P<year>\d{4})[-/.](?P<month>\d\d?)[-/.](?P<day>\d\d?)",
-    r"(?P<day>\d\d?)\.(?P<month>\d\d?)\.(?P<year>\d{4})",
-    rf"(?P<day>\d\d?)\.?[- ]{_NAME}[- ]{_YEAR}",
-    rf"{_NAME} (?P<day>\d\d?),? (?P<year>\d{{4}})",
+    f"{_YEAR}[-/.]{_MONTH}[-/.]{_DAY}",
+    f"{_DAY}[.]{_MONTH}[.]{_YEAR}",
+    f"{_DAY}[.]?[- ]{_NAME}[- ]{_ANY_YEAR}",
+    f"{_NAME} {_DAY},? {_YEAR}",
 )
 _ORDERED = {
-    "day-first": (rf"(?P<day>\d\d?)/(?P<month>\d\d?)/{_YEAR}", r"(?P<day>\d\d?)-(?P<month>\d\d?)-(?P<year>\d{4})"),
-    "month-first": (rf"(?P<month>\d\d?)/(?P<day>\d\d?)/{_YEAR}", r"(?P<month>\d\d?)-(?P<day>\d\d?)-(?P<year>\d{4})"),
-}  # fmt: skip
+    "day-first": (f"{_DAY}/{_MONTH}/{_ANY_YEAR}", f"{_DAY}-{_MONTH}-{_YEAR}"),
+    "month-first": (f"{_MONTH}/{_DAY}/{_ANY_YEAR}", f"{_MONTH}-{_DAY}-{_YEAR}"),
+}
 
 
 def _any_of(*forms: str) -> str:

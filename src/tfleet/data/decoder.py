@@ -4,19 +4,21 @@ import json
 import os
 import sys
 from collections import deque
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 
-import tensorflow as tf
-
 from tfleet.cpus import cpu_count
-from tfleet.data import pixels
 from tfleet.errors import InputError
 
 _MOST_THREADS = 8  # each may hold a decoded image of the largest size
 
 
 def main() -> None:
+    sys.modules["keras"] = None  # type: ignore[assignment]  # unused here, and half of TensorFlow's import
+    import tensorflow as tf
+
+    from tfleet.data import pixels
+
     shape, paths = json.load(sys.stdin)
     threads = min(cpu_count(), _MOST_THREADS)
     with tf.Graph().as_default() as graph:
@@ -38,7 +40,7 @@ def main() -> None:
         return b"".join(decoded)
 
     size = max(1, min(32, (1 << 22) // (shape[0] * shape[1] * shape[2])))
-    pool, pending = ThreadPoolExecutor(threads), deque()  # type: ignore[var-annotated]
+    pool, pending = ThreadPoolExecutor(threads), deque[Future[bytes]]()
     try:
         for start in range(0, len(paths), size):
             pending.append(pool.submit(decode, paths[start : start + size]))

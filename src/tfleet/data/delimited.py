@@ -41,15 +41,18 @@ def _usual_width(rows: list[list[str]]) -> tuple[int, int]:
 def _first_row(rows: list[list[str]], width: int) -> int:
     """The place of the header, below any title, export details or row of group names."""
     filled = [[cell.strip() for cell in row if cell.strip()] for row in rows]
-    full = [i for i, row in enumerate(rows) if filled[i] and len(row) >= width - (width > 2)]
+    numeric = [any(map(_NUMERAL.fullmatch, cells)) for cells in filled]
+    full = [i for i, row in enumerate(rows) if filled[i] and len(row) >= width]
     if not full:
         return 0
     usual = np.median([len(filled[i]) for i in full])
     first = next(i for i in full if len(filled[i]) > usual / 2 or (usual <= 2 and not rows[i][0]))
-    below = filled[first + 1] if first + 1 in full else []
-    groups = len(set(filled[first])) < len(set(below)) - 1 and not any(map(_NUMERAL.fullmatch, below))
-    numbers_follow = any(_NUMERAL.fullmatch(cell) for row in filled[first + 2 :] for cell in row)
-    return first + 1 if groups and numbers_follow else first
+    is_data = numeric[first] or not rows[first][-1].strip()
+    if first and is_data and len(filled[first - 1]) == len(rows[first - 1]) == width - 1 > 1:
+        return first - 1  # the rows have one field more than the header
+    if first + 1 in full and not numeric[first + 1] and any(numeric[first + 2 :]):
+        return first + (len(set(filled[first])) < len(set(filled[first + 1])) - 1)
+    return first
 
 
 def _names_columns(row: list[str]) -> bool:
@@ -244,5 +247,5 @@ def _too_long(source: Path | str) -> InputError:
 
 def too_wide(source: Path | str, width: int) -> InputError:
     return InputError(
-        f"{source} has {width:,} columns, past the limit of {MAX_COLUMNS:,}. Save it as an array in NPZ or HDF5."
+        f"{source} has {width:,} columns, past the limit of {MAX_COLUMNS:,}. Save it as NPZ or HDF5."
     )

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from tfleet.data.table import Batch, batch_of, from_memory
-from tfleet.data.text import as_text, distinct, label
+from tfleet.data.text import as_text, distinct, keyword
 
 
 def convert(rows: Any, kinds: Mapping[str, str]) -> dict[str, pa.Array]:
@@ -28,7 +28,7 @@ def _column(batch: Batch, column: int, kind: str) -> pa.Array:
     if kind == "text":
         return as_text(batch.column(column))
     values, places = distinct(batch.column(column))
-    return label(values).take(places)
+    return keyword(values).take(places)
 
 
 def to_feeds(rows: Any, kinds: Mapping[str, str]) -> dict[str, np.ndarray]:

@@ -9,10 +9,13 @@ import pyarrow.compute as pc
 
 from tfleet.data import dates, numerals
 from tfleet.data.table import Table
-from tfleet.data.text import as_text, category, distinct, is_plain, is_text, matches, tidy
+from tfleet.data.text import as_text, category, distinct, holds, is_plain, is_text, matches, tidy
 
 _SAMPLE_ROWS, _SAMPLE_CELLS = 20_000, 1_000_000
 _ROW_LABEL = re.compile(r"|unnamed: ?\d+(\.\d+)?|__index_level_\d+__", re.IGNORECASE)
+# These are also names of quantities, so they count only if no value repeats.
+_SERIAL_NAME = re.compile(r"(.*[\W_])?(no|nr|num|number|key|code)\.?|[a-z]{3,}[^aeiou]id", re.IGNORECASE)
+_NOTES_NAME = re.compile(r"notes?|comments?|remarks?", re.IGNORECASE)
 _ID_NAME = re.compile(
     r"(?i:(.*[\W_])?(id|uuid|guid)|id[\W_].*|index|row[\W_]?(no|num|number)?)|.*[a-z](Id|ID)"
 )
@@ -23,6 +26,7 @@ class Guess(NamedTuple):
     kind: str  # a column kind, or empty if the column is of no use
     reason: str = ""
     mixed: bool = False  # some cells are not of the form
+    aside: bool = False  # text that no amount of data would make an input, so the split ignores it
 
 
 def is_unnamed(name: str) -> bool:
@@ -57,7 +61,10 @@ def guess(name: str, cells: pa.Array, rows: int) -> Guess:
         return Guess("", "", f"holds {cells.type}, not single values")
     if dates.is_date(cells.type):
         return Guess("date", "date")
-    if not _ID_NAME.fullmatch(name) and _all_numbers(cells):
+    named_id = bool(_ID_NAME.fullmatch(name)) or bool(
+        _SERIAL_NAME.fullmatch(name) and 20 <= len(cells) == len(cells.unique())
+    )
+    if not named_id and _all_numbers(cells):
         return Guess("number", "number")
     values, places = distinct(cells)
     counts = np.bincount(places, minlength=len(values))
@@ -66,15 +73,15 @@ def guess(name: str, cells: pa.Array, rows: int) -> Guess:
         blank = matches(text, "").all()
         return Guess("text", "", "is empty") if blank else Guess("text", "category")
     known, known_counts = text.filter(filled), counts[filled]
-    is_code = matches(known, r"0\d+").any() or (
-        _ID_NAME.fullmatch(name) and matches(known, r"\d+(\.0)?").all()
-    )
+    is_code = matches(known, r"0\d+").any() or (named_id and matches(known, r"\d+(\.0)?").all())
     numeral = matches(numerals.bare(known), numerals.ANY_NUMERAL)
     if not is_code and _mostly(numeral, known_counts):
         return Guess("number", "number", mixed=not numeral.all())
     if _mostly(date := matches(known, dates.ANY_DATE), known_counts):
         return Guess("date", "date", mixed=not date.all())
-    return _guess_text(text, counts, rows, named_id=bool(_ID_NAME.fullmatch(name)))
+    if _NOTES_NAME.fullmatch(name):
+        return Guess("text", "", "holds notes", aside=True)
+    return _guess_text(text, counts, rows, named_id=named_id)
 
 
 def _all_numbers(cells: pa.Array) -> bool:
@@ -107,5 +114,8 @@ def _guess_text(text: pa.Array, counts: np.ndarray, rows: int, *, named_id: bool
     never_repeats = different == cells and (cells >= 10 or cells * 10 < rows or named_id)
     if never_repeats or (different > 20 and different > cells * (0.2 if words >= 8 else 0.5)):
         what = "free text" if words >= 3 else "an identifier"
-        return Guess("text", "", f"looks like {what}: {different:,} different values in {cells:,}")
+        if matches(text, r"-?[\d.,]+ ?[\pL°/]{1,5}\d?").all() and holds(text, "."):
+            what = f"numbers with a unit to remove, as in {text[0].as_py()!r}"
+        reason = f"looks like {what}: {different:,} different values in {cells:,}"
+        return Guess("text", "", reason, aside=words >= 8 or different >= 0.95 * cells)
     return Guess("text", "category")

@@ -17,8 +17,8 @@ from tfleet.errors import InputError
 def save(data: Any, folder: Path, name: str = "data") -> dict[str, Any]:
     """Returns the fields of the `data` section that read it back. The same data gives the same bytes.
 
-    `data` is a DataFrame; `(x, y)` or `(x, y, sample_weight)`, where `x` and `y` are arrays, dicts or lists of
-    arrays, or pandas objects; or one array, for an autoencoder.
+    `data` is a DataFrame; `(x, y)` or `(x, y, sample_weight)`, where `x` and `y` are arrays, dicts or lists
+    of arrays, or pandas objects; or one array, for an autoencoder.
     """
     folder.mkdir(parents=True, exist_ok=True)
     if isinstance(data, pd.DataFrame):

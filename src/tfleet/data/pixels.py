@@ -22,9 +22,7 @@ def decode(encoded: tf.Tensor, shape: tuple[int, int, int]) -> tf.Tensor:
         encoded = tf.identity(encoded)
     image = tf.cond(is_jpeg, lambda: _jpeg(encoded), lambda: _png(encoded))
     marker = tf.where(is_jpeg, b"Exif\0\0", b"eXIf")
-    around = tf.raw_ops.StringSplitV2(
-        input=[tf.strings.substr(encoded, 0, _EXIF_WITHIN)], sep=marker, maxsplit=1
-    ).values
+    around = _around(tf.strings.substr(encoded, 0, _EXIF_WITHIN), marker)
     image = tf.cond(
         tf.size(around) > 1,
         lambda: _upright(image, _orientation(around[1]), height, width),
@@ -48,9 +46,28 @@ def _jpeg(encoded: tf.Tensor) -> tf.Tensor:
     return tf.io.decode_jpeg(encoded, channels=3, dct_method="INTEGER_ACCURATE")
 
 
+def _around(data: tf.Tensor, marker: tf.Tensor | bytes) -> tf.Tensor:
+    """The bytes before the first marker and, if there is one, those after it."""
+    return tf.raw_ops.StringSplitV2(input=[data], sep=marker, maxsplit=1).values
+
+
 def _png(encoded: tf.Tensor) -> tf.Tensor:
-    sides = tf.io.decode_raw(tf.strings.substr(encoded, 16, 8), tf.int32, little_endian=False)
-    image = tf.io.decode_png(_within_limit(encoded, sides), channels=4)
+    header = tf.io.decode_raw(tf.strings.substr(encoded, 0, 28), tf.uint8, fixed_length=28)
+    sides = tf.linalg.matvec(
+        tf.cast(tf.reshape(header[16:24], [2, 4]), tf.float64),
+        tf.constant([2**24, 2**16, 2**8, 1], tf.float64),
+    )
+    encoded = _within_limit(encoded, sides)
+    # If an image of under 8 bits has no alpha channel, TensorFlow makes up a nearly clear one.
+    has_alpha = (header[25] >= 4) | (tf.size(_around(_around(encoded, b"IDAT")[0], b"tRNS")) > 1)
+    return tf.cond(
+        has_alpha,
+        lambda: _flatten(tf.io.decode_png(encoded, channels=4)),
+        lambda: tf.io.decode_png(encoded, channels=3),
+    )
+
+
+def _flatten(image: tf.Tensor) -> tf.Tensor:
     colour, alpha = image[..., :3], image[..., 3:]
 
     def on_white() -> tf.Tensor:

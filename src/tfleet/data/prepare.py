@@ -86,7 +86,8 @@ def _build(spec: DataSpec, found: sources.Sources, folder: Path, spill: Path) ->
         np.save(folder / f"{name}.npy", indices)
         _write_split(folder / name, indices, schema, plan, rows, staged)
     if found.ignored:
-        plan.notes.append(f"Ignored {len(found.ignored):,} other file(s): {listing(found.ignored, 3)}")
+        count = len(found.ignored)
+        plan.notes.append(f"Ignored {count:,} other file{'s' * (count > 1)}: {listing(found.ignored, 3)}")
     description = {
         "schema": schema.model_dump(mode="json"),
         "rows": {name: len(indices) for name, indices in splits.items()},

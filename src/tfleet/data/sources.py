@@ -6,6 +6,7 @@ import json
 import os
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
@@ -62,9 +63,9 @@ def find(spec: DataSpec) -> Sources:
     files: list[File] = []
     ignored: list[str] = []
     for split, paths in zip(SPLITS, (spec.path, spec.validation, spec.test), strict=True):
-        for path in (match for path in paths for match in _expand(path)) if isinstance(paths, list) else ():
+        for path in chain.from_iterable(map(_expand, paths if isinstance(paths, list) else [])):
             files += _in_folder(path, split, ignored) if path.is_dir() else [File(path, split)]
-    forms = {_form(file.path) or "tables": file.path for file in files}
+    forms = {form_of(file.path) or "tables": file.path for file in files}
     if len(forms) > 1:
         kinds = " and ".join(f"{form} ({path})" for form, path in forms.items())
         raise InputError(f"The data mixes {kinds}. Expected files of one sort.")
@@ -72,18 +73,13 @@ def find(spec: DataSpec) -> Sources:
     for file in files:
         if file.path in seen:
             raise InputError(
-                f"{file.path} is given twice, as {seen[file.path]} and as {file.split} data. Name each file once."
+                f"{file.path} is given twice, as {seen[file.path]} and as {file.split} data. Name it once."
             )
         seen[file.path] = file.split
     return Sources(next(iter(forms)), sorted(files, key=lambda file: SPLITS.index(file.split)), ignored)
 
 
-def image_files(folder: Path) -> list[Path]:
-    """The JPEG and PNG files anywhere under a folder, in order."""
-    return [path for path, _ in _walk(folder) if _form(path) == "images"]
-
-
-def _form(path: Path) -> str | None:
+def form_of(path: Path) -> str | None:
     suffix = path.suffix.lower()
     return _FORMS.get(Path(path.stem).suffix.lower() if suffix in COMPRESSIONS else suffix)
 
@@ -101,7 +97,7 @@ def _expand(path: Path) -> list[Path]:
     return [Path(match) for match in matches]
 
 
-def _walk(folder: Path, parts: tuple[str, ...] = ()) -> Iterator[tuple[Path, tuple[str, ...]]]:
+def walk(folder: Path, parts: tuple[str, ...] = ()) -> Iterator[tuple[Path, tuple[str, ...]]]:
     """Each file with the folders it is in, less what operating systems and Spark leave behind."""
     for entry in sorted(os.scandir(folder), key=lambda entry: entry.name):
         if entry.name.startswith(".") or entry.name in ("__MACOSX", "_temporary", "_SUCCESS", "@eaDir"):
@@ -109,18 +105,18 @@ def _walk(folder: Path, parts: tuple[str, ...] = ()) -> Iterator[tuple[Path, tup
         path = folder / entry.name
         if entry.is_dir():
             if not (entry.is_symlink() and folder.resolve().is_relative_to(path.resolve())):
-                yield from _walk(path, (*parts, entry.name))
+                yield from walk(path, (*parts, entry.name))
         elif entry.is_file() or entry.is_symlink():  # a broken link is reported when it is read
             yield path, parts
 
 
 def _in_folder(folder: Path, split: str, ignored: list[str]) -> list[File]:
-    found = [(path, parts, _form(path)) for path, parts in _walk(folder)]
+    found = [(path, parts, form_of(path)) for path, parts in walk(folder)]
     forms = [form for _, _, form in found if form]
     if not forms:
         raise InputError(
-            f"{folder} holds no data. Expected CSV, TSV, Parquet, NPZ or HDF5 files, or a folder of JPEG or PNG "
-            f"images for each class. It has: {listing([path.name for path, _, _ in found], 5) or 'nothing'}."
+            f"{folder} holds no data. Expected CSV, TSV, Parquet, NPZ or HDF5 files, or a folder of JPEG or "
+            f"PNG images for each class. It has: {listing([entry[0].name for entry in found], 5) or 'none'}."
         )
     usual = max(sorted(set(forms), reverse=True), key=forms.count)
     ignored += [path.name for path, _, form in found if form != usual]

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import NamedTuple
+from typing import BinaryIO, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -46,7 +46,8 @@ class Staged(NamedTuple):
 def stage(plan: Plan, blocks: Iterable[Block], folder: Path, spill: Path) -> Staged:
     """Writes the rows that have a target: their cells to `folder`, their arrays to `spill`."""
     counts: dict[str, int] = {}
-    files, samples, writer, untargeted = {}, {}, None, 0
+    files: dict[str, BinaryIO] = {}
+    samples, writer, untargeted = {}, None, 0
     with ExitStack() as stack:
         for split, cells, arrays in blocks:
             hashes = {name: keys.of_array(array) for name, array in arrays.items() if name not in cells}

@@ -1,6 +1,7 @@
 """A table from a text file, a Parquet file or memory, read in batches by training and prediction alike."""
 
 import difflib
+import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -22,6 +23,7 @@ _CONVERT_FIRST = {
     **dict.fromkeys((".zip", ".xz", ".7z", ".tar", ".tgz", ".rar"), "Unpack it first"),
     **dict.fromkeys((".json", ".jsonl", ".pkl", ".feather"), "Convert it first"),
 }
+_NO_HEADER = " If its first row does name the columns, set data.header to true."
 _BATCH_CELLS = 1 << 20
 
 
@@ -40,7 +42,8 @@ class Header:
     """Finds names despite letter case, spaces and order."""
 
     def __init__(self, names: list[str], source: str, noun: str = "column"):
-        self.names, self._source, self._noun = [name.strip() for name in names], source, noun
+        self.names = [re.sub(r'^ +"(.*)"$', r"\1", name).strip() for name in names]  # as after ", "
+        self._source, self._noun = source, noun
         self._alike: dict[str, list[int]] = defaultdict(list)
         for place, name in enumerate(self.names):
             self._alike[fold(name)].append(place)
@@ -60,6 +63,7 @@ class Header:
                 f"{self._source} has no {self._noun} {name!r}. "
                 + (f"Did you mean {close[0]!r}? " if close else "")
                 + f"It has: {listing([name for name in self.names if name])}."
+                + (_NO_HEADER if self.names[:1] == ["column_1"] else "")
             )
         return found[0]
 

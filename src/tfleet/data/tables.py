@@ -32,7 +32,10 @@ def read(spec: DataSpec, sources: Sources) -> tuple[Plan, Iterator[Block]]:
     skipped = {"", *pixels, *(name for name, why in plan.left_out.items() if why == "has no name")}
     samples = infer.sample(tables, [name for name in header.names if name not in skipped])
     longest = max(map(len, samples.values()), default=0)
-    guesses = {name: infer.guess(name, cells, longest) for name, cells in samples.items()}
+    guesses = {
+        name: infer.guess("" if name in plan.targets else name, cells, longest)
+        for name, cells in samples.items()
+    }
 
     # Dropped columns are kept too: they help to decide the split, and the live model may take them.
     forms = {name: guess.form for name, guess in guesses.items() if guess.form}
@@ -48,8 +51,11 @@ def read(spec: DataSpec, sources: Sources) -> tuple[Plan, Iterator[Block]]:
             forms[name] = _FORMS[kind]
         else:
             plan.left_out[name] = guesses[name].reason
+    if partition := next((file.label for file in sources.files if "=" in file.label), None):
+        plan.notes.append(f"Folder names such as {partition} are not read as columns")
     plan.chosen = {*kinds, *inputs}
-    plan.split_by = [IMAGE] if spec.image else [name for name in forms if name != plan.weight]
+    aside = {name for name in plan.left_out if name in guesses and guesses[name].aside} | {plan.weight}
+    plan.split_by = [IMAGE] if spec.image else [name for name in forms if name not in aside]
 
     def blocks() -> Iterator[Block]:
         for file, table in zip(sources.files, tables, strict=True):
@@ -61,7 +67,7 @@ def read(spec: DataSpec, sources: Sources) -> tuple[Plan, Iterator[Block]]:
                     name: _parse(batch, places.get(name), name, form, plan) for name, form in forms.items()
                 }
                 images = {
-                    array.name: _pixels(batch, [places[name] for name in pixels], array)
+                    array.name: read_pixels(batch, [places[name] for name in pixels], array.shape)
                     for array in plan.arrays
                 }
                 yield Block(file.split, cells, images)
@@ -98,13 +104,13 @@ def _image(size: ImageSize, columns: int, table: Table) -> Array:
     channels = size.channels or (3 if columns == 3 * area else 1)
     if columns != area * channels:
         raise InputError(
-            f"{table.source} has {columns:,} columns of pixels, but an image of {size.height} x {size.width} x "
-            f"{channels} needs {area * channels:,}. Correct data.image, or drop the other columns."
+            f"{table.source} has {columns:,} columns of pixels, but an image of {size.height} x "
+            f"{size.width} x {channels} needs {area * channels:,}. Correct data.image, or drop other columns."
         )
     return Array(name=IMAGE, shape=(size.height, size.width, channels), dtype="uint8", image=True)
 
 
-def _pixels(batch: Batch, columns: list[int], image: Array) -> np.ndarray:
+def read_pixels(batch: Batch, columns: list[int], shape: tuple[int, ...]) -> np.ndarray:
     pixels = np.empty((len(columns), len(batch.cells)), np.uint8)
     for place, column in enumerate(columns):
         numbers = batch.numbers(column)
@@ -113,4 +119,4 @@ def _pixels(batch: Batch, columns: list[int], image: Array) -> np.ndarray:
                 column, int(valid.argmin()), "is not a pixel. Expected a whole number from 0 to 255"
             )
         pixels[place] = numbers
-    return pixels.T.reshape(-1, *image.shape)
+    return pixels.T.reshape(-1, *shape)

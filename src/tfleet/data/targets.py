@@ -48,8 +48,9 @@ def fit_target(
         classes = text or order or _are_classes(name, written, len(rows), images=images)
         if text and len(written) > max(50, len(rows) / 2):
             raise InputError(
-                f"The target {name!r} is text with {len(written):,} or more different values in {len(rows):,} rows, "
-                f"such as {next(iter(written))[:40]!r}. Expected numbers, or classes that repeat."
+                f"The target {name!r} is text with {len(written):,} or more different values in "
+                f"{len(rows):,} rows, such as {next(iter(written))[:40]!r}. "
+                "Expected numbers, or classes that repeat."
             )
         task = "classification" if classes else "regression"
     if task == "regression":
@@ -118,8 +119,8 @@ def _classes(name: str, written: Counter[str], order: list[str]) -> dict[str, st
     wanted = _compared(order)
     if sorted(wanted) != sorted(names):
         raise InputError(
-            f"data.classes lists {listing(order)}, but the target {name!r} has {listing(sorted(names.values()))}. "
-            "List each of its classes once."
+            f"data.classes lists {listing(order)}, but the target {name!r} has "
+            f"{listing(sorted(names.values()))}. List each of its classes once."
         )
     return {value: names[value] for value in wanted}
 

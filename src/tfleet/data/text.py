@@ -85,9 +85,15 @@ def lower(text: pa.Array) -> pa.Array:
     return _change(pc.ascii_lower(text), pc.invert(pc.string_is_ascii(text)), str.lower)
 
 
+def keyword(text: pa.Array) -> pa.Array:
+    """A category as it is sent to an export: `Yes.` is `Yes`."""
+    text = label(text)
+    return pc.replace_substring_regex(text, r"(\pL)\.$", r"\1") if holds(text, ".") else text
+
+
 def category(text: pa.Array) -> pa.Array:
     """A category or class as it is compared."""
-    return lower(label(text))
+    return lower(keyword(text))
 
 
 def fold(name: str) -> str:
