@@ -7,7 +7,7 @@ export KIND_CLUSTER_NAME ?= tfleet
 VERSION = $(shell sed -n 's/^version = "\(.*\)"/\1/p' pyproject.toml)
 comma := ,
 
-.PHONY: image image-gpu push kind-up kind-down train-cluster test-cluster
+.PHONY: manifests image image-gpu push kind-up kind-down train-cluster test-cluster
 
 BUILD = $(CONTAINER) build --file Dockerfile.gpu $(BUILD_FLAGS) \
 	$(if $(BASE_IMAGE),--build-arg BASE_IMAGE='$(BASE_IMAGE)') \
@@ -42,3 +42,6 @@ train-cluster: $(ENV) $(if $(filter trainers/wine.yaml,$(JOB)),datasets/cache/wi
 
 test-cluster: $(ENV) ## Run the tests on a throwaway Kubernetes cluster
 	$(VENV)/bin/pytest tests/cluster $(ARGS)
+
+manifests: $(ENV) ## Write k8s/jobs again from the code that renders them
+	$(VENV)/bin/python -m tfleet.cluster.examples k8s/jobs

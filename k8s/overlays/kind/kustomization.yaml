@@ -15,7 +15,7 @@ patches:
   - target: {kind: LimitRange, name: tfleet}
     patch: |
       - {op: replace, path: /spec/limits/0/defaultRequest, value: {cpu: 200m, memory: 512Mi}}
-      - {op: replace, path: /spec/limits/0/default, value: {cpu: "1", memory: 4Gi}}
+      - {op: replace, path: /spec/limits/0/default, value: {cpu: "2", memory: 4Gi}}
   # Whether kind enforces NetworkPolicy depends on the host's kernel, and every pod in it is your own.
   - target: {kind: ConfigMap, name: tfleet}
     patch: |

@@ -1,0 +1,292 @@
+"""`tfleet cluster`: the same verbs, against the current kubectl context."""
+
+import json
+import shutil
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path, PurePosixPath
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+from typer import Argument, Option
+
+from tfleet.cli import options
+from tfleet.cli.options import Json, Name, Version
+from tfleet.cli.output import show_result
+from tfleet.errors import InputError, Interrupted
+
+if TYPE_CHECKING:
+    from tfleet.cluster.api import Cluster
+    from tfleet.cluster.toolbox import Toolbox
+
+app = typer.Typer(help="Train, roll out and predict on Kubernetes.", no_args_is_help=True)
+
+Context = Annotated[str | None, Option(help="A kubectl context. Default: the current one.")]
+Namespace = Annotated[
+    str | None,
+    Option("--namespace", "-n", envvar="TFLEET_NAMESPACE", help="Default: the context's, or else tfleet."),
+]
+
+
+def _connect(context: str | None, namespace: str | None) -> "Cluster":
+    from tfleet.cluster.api import Cluster
+
+    cluster = Cluster.connect(context, namespace)
+    print(f"cluster  context {cluster.context}, namespace {cluster.namespace}", file=sys.stderr)
+    return cluster
+
+
+@contextmanager
+def _toolbox(context: str | None, namespace: str | None, name: str | None = None) -> Iterator["Toolbox"]:
+    from tfleet.cluster.settings import Settings
+    from tfleet.cluster.toolbox import toolbox
+    from tfleet.names import check_name
+
+    if name is not None:
+        check_name(name)
+    cluster = _connect(context, namespace)
+    with toolbox(cluster, Settings.of(cluster).image) as box:
+        yield box
+
+
+def _follow(cluster: "Cluster", name: str, as_json: bool) -> None:
+    from tfleet.cluster import training
+
+    try:
+        result = training.follow(cluster, name)
+    except KeyboardInterrupt:
+        raise Interrupted(
+            f"Detached; {name} is still training. Follow it with `tfleet cluster logs {name}`, "
+            f"or stop it with `tfleet cluster cancel {name}`."
+        ) from None
+    show_result(result, as_json=as_json)
+
+
+@app.command()
+def train(
+    source: options.Source,
+    target: options.Target = None,
+    name: options.NewName = None,
+    workers: Annotated[int, Option(min=1, max=1024, help="How many pods share each batch.")] = 1,
+    gpus: Annotated[int, Option(min=0, max=64, help="GPUs in each pod.")] = 0,
+    image: Annotated[str | None, Option(help="Default: the cluster's CPU or GPU image.")] = None,
+    cpu: Annotated[str | None, Option(help="Cores for each worker pod, such as 4.")] = None,
+    memory: Annotated[str | None, Option(help="Memory for each pod, such as 16Gi.")] = None,
+    queue: Annotated[str | None, Option(help="A Kueue LocalQueue for the workers.")] = None,
+    pod_patch: Annotated[Path | None, Option(help="A YAML file to merge into the workers' pods.")] = None,
+    start_deadline: Annotated[int, Option(min=1, help="Seconds to wait for every worker to start.")] = 900,
+    epochs: options.Epochs = None,
+    batch_size: options.BatchSize = None,
+    seed: options.Seed = None,
+    drop: options.Drop = None,
+    settings: options.Settings = None,
+    no_promote: options.NoPromote = False,
+    dry_run: Annotated[bool, Option("--dry-run", help="Print manifests for `kubectl apply`.")] = False,
+    as_json: Json = False,
+    context: Context = None,
+    namespace: Namespace = None,
+) -> None:
+    """Train on pods, publish the version, and return once it is served. Ctrl-C detaches."""
+    from tfleet.cluster import api, bundle, manifests, training
+    from tfleet.cluster.launch import Launch, read_patch
+    from tfleet.cluster.settings import Settings
+    from tfleet.job import load_job
+
+    given = {
+        "target": target,
+        "name": name,
+        "drop": drop,
+        "epochs": epochs,
+        "batch_size": batch_size,
+        "seed": seed,
+    }
+    job = load_job(source, options.overrides(settings, **given))  # type: ignore[arg-type]
+    patch = read_patch(pod_patch) if pod_patch else {}
+
+    def launch(defaults: Settings) -> Launch:
+        return Launch(
+            image or defaults.image_for(gpus), workers, gpus, cpu, memory, queue, start_deadline, patch
+        )
+
+    if dry_run:
+        where = api.namespace_for(context, namespace)
+        print(
+            manifests.to_yaml(bundle.standalone(job, launch(Settings()), where, promote=not no_promote)),
+            end="",
+        )
+        return
+    cluster = _connect(context, namespace)
+    training.submit(cluster, job, launch(Settings.of(cluster)), promote=not no_promote)
+    _follow(cluster, job.name, as_json)
+
+
+@app.command()
+def logs(name: Name, as_json: Json = False, context: Context = None, namespace: Namespace = None) -> None:
+    """Follow a training from its start, and end as `train` does."""
+    _follow(_connect(context, namespace), name, as_json)
+
+
+@app.command()
+def status(
+    name: Annotated[str | None, Argument(metavar="[NAME]", help="Default: every training.")] = None,
+    as_json: Json = False,
+    context: Context = None,
+    namespace: Namespace = None,
+) -> None:
+    """Show the trainings of the last day, and what holds any of them up."""
+    from tfleet.cluster import training
+
+    trainings = training.status(_connect(context, namespace), name)
+    if as_json:
+        print(json.dumps({"trainings": trainings}))
+        return
+    print(f"{'STATE':<11}{'WORKERS':<9}{'STARTED':<22}NAME")
+    for entry in trainings:
+        print(f"{entry['state']:<11}{entry['workers']:<9}{entry['started']:<22}{entry['name']}")
+        for cause in entry["causes"]:
+            print(f"  {cause}")
+
+
+@app.command()
+def cancel(name: Name, context: Context = None, namespace: Namespace = None) -> None:
+    """Stop a training at a checkpoint, and release its pods."""
+    from tfleet.cluster import training
+
+    training.cancel(_connect(context, namespace), name)
+    print(f"{name} is stopped. The same `train` command resumes it.")
+
+
+@app.command()
+def check(context: Context = None, namespace: Namespace = None) -> None:
+    """Test the volume, NetworkPolicy and GPUs with pods of its own."""
+    from tfleet.cluster.check import check
+    from tfleet.cluster.settings import Settings
+
+    cluster, failed = _connect(context, namespace), False
+    for finding in check(cluster, Settings.of(cluster)):
+        print(f"{finding.verdict:<8}{finding.subject:<15}{finding.detail}", flush=True)
+        failed |= finding.verdict == "FAILED"
+    raise typer.Exit(int(failed))
+
+
+@app.command()
+def versions(name: Name, as_json: Json = False, context: Context = None, namespace: Namespace = None) -> None:
+    """List a model's versions."""
+    with _toolbox(context, namespace, name) as box:
+        print(box.run("tfleet", "versions", name, *(["--json"] if as_json else [])), end="")
+
+
+@app.command()
+def promote(name: Name, version: Version, context: Context = None, namespace: Namespace = None) -> None:
+    """Serve a version, and return once every replica answers with it."""
+    from tfleet.cluster.rollouts import settle
+
+    with _toolbox(context, namespace, name) as box:
+        box.run("tfleet", "promote", name, version)
+        print(settle(box, name))
+
+
+@app.command()
+def rollback(name: Name, context: Context = None, namespace: Namespace = None) -> None:
+    """Serve the version that was live before, and return once every replica answers with it."""
+    from tfleet.cluster.rollouts import settle
+
+    with _toolbox(context, namespace, name) as box:
+        box.run("tfleet", "rollback", name)
+        print(settle(box, name))
+
+
+@app.command()
+def canary(
+    name: Name,
+    version: Annotated[int | None, Argument(metavar="[VERSION]", help="A number from `versions`.")] = None,
+    share: Annotated[float | None, Option(help="At most this percentage. Default: one replica's.")] = None,
+    stop: Annotated[bool, Option("--stop", help="End the canary. `promote` ends it too.")] = False,
+    context: Context = None,
+    namespace: Namespace = None,
+) -> None:
+    """Send a share of the traffic to a version."""
+    from tfleet.cluster.rollouts import start_canary, stop_canary
+
+    if stop == (version is not None):
+        raise InputError("Expected either a VERSION to try, or --stop.")
+    with _toolbox(context, namespace, name) as box:
+        print(stop_canary(box, name) if version is None else start_canary(box, name, version, share))
+
+
+@app.command(context_settings={"allow_extra_args": True, "ignore_unknown_options": True})
+def predict(
+    command: typer.Context,
+    name: Name,
+    file: Annotated[Path, Argument(metavar="FILE", help="Rows or images on this machine.")],
+    output: Annotated[Path | None, Option("-o", "--out", help="Default: standard output.")] = None,
+    context: Context = None,
+    namespace: Namespace = None,
+) -> None:
+    """Predict a file with the cluster's servers. Further options go to `tfleet predict`."""
+    from tfleet.cluster import archive
+    from tfleet.store import files
+
+    file = file.resolve()
+    contents = archive.contents(file)
+    if output and (output.resolve() == file or output.is_dir() or not output.parent.is_dir()):
+        raise InputError(
+            f"--out got {output}. Expected a file other than the input, in a folder that exists."
+        )
+    answer = f"/tmp/{output.name if output else 'predictions.csv'}"
+    with _toolbox(context, namespace, name) as box, tempfile.TemporaryDirectory() as folder:
+        box.upload(contents, PurePosixPath("/tmp/.input"))
+        predict = ["tfleet", "predict", name, f"./{file.name}", "--server=tfleet-headless:8500", "-o", answer]
+        box.run("env", "-C", "/tmp/.input", *predict, *command.args)
+        box.download(answer, Path(folder))
+        [received] = Path(folder).iterdir()
+        if output:
+            with files.scratch(output.parent) as draft:
+                files.commit(Path(shutil.move(received, draft)), output)
+        else:
+            with received.open("rb") as rows:
+                shutil.copyfileobj(rows, sys.stdout.buffer)
+
+
+@app.command()
+def upload(
+    path: Annotated[Path, Argument(metavar="FILE_OR_FOLDER", help="Data on this machine.")],
+    context: Context = None,
+    namespace: Namespace = None,
+) -> None:
+    """Put data on the volume, and print the path by which a job can name it."""
+    from tfleet.cluster import archive, bundle
+
+    path = path.resolve()
+    contents = archive.contents(path)
+    folder = bundle.folder_for(contents, bundle.DATASETS)
+    with _toolbox(context, namespace) as box:
+        box.provide({folder: contents})
+    print(folder / path.name)
+
+
+@app.command()
+def download(
+    name: Name,
+    run: Annotated[int | None, Argument(metavar="[RUN]", help="Default: the latest.")] = None,
+    store: Annotated[Path, Option(help="The folder to copy it into.")] = Path("cluster-store"),
+    context: Context = None,
+    namespace: Namespace = None,
+) -> None:
+    """Copy a run, with its report, logs and checkpoints, into a store on this machine."""
+    from tfleet.cluster.manifests import IN_POD
+    from tfleet.store import Store, files
+
+    runs = Store.at(store).runs(name)
+    with _toolbox(context, namespace, name) as box:
+        remote = PurePosixPath(box.run(*IN_POD, "locate", name, *([] if run is None else [run])).strip())
+        target = runs / remote.name
+        if target.exists():
+            raise InputError(f"{target} exists already. Remove it, or name another folder with --store.")
+        runs.mkdir(parents=True, exist_ok=True)
+        with files.scratch(runs) as draft:
+            box.download(remote, draft)
+            files.commit(draft / remote.name, target)
+    print(target)

@@ -1,0 +1,126 @@
+"""What runs inside the cluster's pods: `python -m tfleet.cluster --help`."""
+
+import json
+import os
+import signal
+import sys
+import time
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from tfleet.errors import Interrupted, TfleetError
+
+STORE = "/store"
+IDLE_SECONDS = 900
+
+app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
+
+
+@app.command()
+def drive(
+    job_file: Path,
+    image: Annotated[str, typer.Option()],
+    start_deadline: Annotated[int, typer.Option()],
+    workers: int = 1,
+    gpus: int = 0,
+    cpu: str | None = None,
+    memory: str | None = None,
+    queue: str | None = None,
+    pod_patch: str = "{}",
+    promote: bool = True,
+) -> None:
+    """Train a job on workers of its own, and publish it."""
+    from tfleet.supervise.children import ForkServer
+
+    ForkServer.start()  # first, so that TensorFlow loads for the export while everything else does
+
+    from tfleet.cluster import driver
+    from tfleet.cluster.launch import Launch
+
+    launch = Launch(image, workers, gpus, cpu, memory, queue, start_deadline, json.loads(pod_patch))
+    raise typer.Exit(driver.drive(job_file, launch, promote=promote))
+
+
+@app.command()
+def wait(name: str, canaries: int = 0, as_json: Annotated[bool, typer.Option("--json")] = False) -> None:
+    """Return once every server answers with the version that the store names."""
+    from tfleet.cluster import replicas
+    from tfleet.store import Store, rollout
+
+    store = Store.at(STORE)
+    serving = replicas.wait(store, name, canaries=canaries)
+    print(json.dumps({"serving": serving, "canaries": rollout.read(store).canary}) if as_json else serving)
+
+
+@app.command()
+def canary(name: str, version: Annotated[int | None, typer.Argument()] = None) -> None:
+    """Name the version that canary servers load, or with no version end the canary."""
+    from tfleet.store import Store, rollout
+
+    rollout.set_canary(Store.at(STORE), name, version)
+
+
+@app.command()
+def idle() -> None:
+    """Keep a toolbox alive until no command has run in it for a quarter of an hour."""
+    used = time.monotonic()
+    while time.monotonic() - used < IDLE_SECONDS:
+        time.sleep(0.5)
+        if sum(name.isdecimal() for name in os.listdir("/proc")) > 1:  # noqa: PTH208
+            used = time.monotonic()
+
+
+@app.command()
+def absent(paths: list[Path]) -> None:
+    """Print the paths that do not exist."""
+    print("\n".join(str(path) for path in paths if not path.exists()))
+
+
+@app.command()
+def receive(folder: Path) -> None:
+    """Make a new folder of the files in a .tar.gz on standard input."""
+    from tfleet.cluster import archive
+    from tfleet.store import files
+
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    with files.scratch(folder.parent) as draft:
+        archive.unpack(sys.stdin.buffer, draft)
+        if not folder.exists():  # another submitter may have been quicker with the same files
+            files.commit(draft, folder)
+
+
+@app.command()
+def send(path: Path) -> None:
+    """Write a file or folder to standard output as a .tar.gz."""
+    from tfleet.cluster import archive
+
+    archive.pack(archive.contents(path), sys.stdout.buffer)
+
+
+@app.command()
+def locate(name: str, run: Annotated[int | None, typer.Argument()] = None) -> None:
+    """Print the folder of a model's run: by default, its latest."""
+    from tfleet.store import Store
+    from tfleet.store.run import Run
+
+    store = Store.at(STORE)
+    print(Run.latest(store, name).path if run is None else store.runs(name) / str(run))
+
+
+def _stop(*_: object) -> None:
+    raise Interrupted("The pod was stopped.")
+
+
+if __name__ == "__main__":
+    signal.signal(
+        signal.SIGTERM, _stop
+    )  # a container's first process ignores signals that it does not handle
+    try:
+        app(prog_name="python -m tfleet.cluster")
+    except Interrupted:
+        sys.exit(128 + signal.SIGTERM)
+    except (TfleetError, OSError) as error:
+        print(f"error: {error}", file=sys.stderr)
+        sys.exit(getattr(error, "exit_code", 1))

@@ -1,0 +1,48 @@
+"""The driver pod: the pipeline of a local run, with its workers on the cluster."""
+
+import json
+import os
+from contextlib import suppress
+from pathlib import Path
+
+from tfleet import pipeline
+from tfleet.cluster import check, pods, replicas, training
+from tfleet.cluster.api import Cluster, Unreachable
+from tfleet.cluster.bundle import UPLOADS
+from tfleet.cluster.gang import Gang
+from tfleet.cluster.launch import Launch
+from tfleet.cluster.manifests import STORE
+from tfleet.cluster.settings import Settings
+from tfleet.errors import REFUSED_BY_GATE, InputError
+from tfleet.job import load_job
+from tfleet.store import Store, files
+
+
+def drive(job_file: Path, launch: Launch, *, promote: bool) -> int:
+    """Prints the result as its last line, and returns the exit code."""
+    job, cluster, store = load_job(job_file), Cluster.inside(), Store.at(Path(STORE))
+    gang = Gang(cluster, launch, os.environ["DRIVER_JOB"], os.environ["DRIVER_UID"])
+    training.take_over(cluster, job.name, gang.driver_uid)
+    if launch.opens_ports and not Settings.of(cluster).allow_open_worker_ports:
+        _require_closed_network(cluster, launch)
+    result = pipeline.train(job, store, gang=gang, promote=promote)
+    with suppress(Unreachable):  # the Job also expires by itself
+        training.release(
+            cluster, job.name
+        )  # or a replacement for a worker lost at the very end would wait on
+    for folder in Path(UPLOADS, job.name).glob("[!.]*"):
+        if not any(path.is_relative_to(folder) for path in (job_file, *job.files())):
+            files.remove(folder)
+    if result["live"]:
+        pods.say(f"serving  {replicas.wait(store, job.name)}")
+    pods.say(training.RESULT + json.dumps(result))
+    return 0 if result["gate"]["passed"] else REFUSED_BY_GATE
+
+
+def _require_closed_network(cluster: Cluster, launch: Launch) -> None:
+    if not check.probe_pair(cluster, launch.image, launch.start_deadline)["closed"]:
+        raise InputError(
+            "This cluster does not enforce NetworkPolicy, so any of its pods could run code on the workers. "
+            "Train with one worker and at most one GPU, or install a network plugin that enforces it. If you "
+            'trust every pod in the cluster, set allowOpenWorkerPorts: "true" in the ConfigMap tfleet.'
+        )
