@@ -49,6 +49,14 @@ def test_every_mode_decodes_as_pillow_does(mode, form):
     )
 
 
+def test_a_large_transparent_image_is_flattened_whole():
+    image = PICTURE.resize((1500, 1500))
+    image.putalpha(Image.linear_gradient("L").resize(image.size))
+    expected = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image).convert("RGB")
+    found = decode(encoded(image, compress_level=0), (1500, 1500, 3))
+    assert np.abs(found - np.int32(expected)).max() <= 1
+
+
 def test_transparency_is_white_and_sixteen_bits_are_scaled():
     ink = Image.fromarray(np.array([[[0, 0, 0, 0], [0, 0, 0, 128], [9, 9, 9, 255]]], np.uint8))
     assert decode(encoded(ink), (1, 3, 1)).ravel().tolist() == [255, 127, 9]

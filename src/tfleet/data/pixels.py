@@ -7,6 +7,7 @@ TOO_LARGE = f"The image has more pixels than the limit of {MAX_PIXELS:,}"
 OTHER_FORMAT = "Expected the bytes of a JPEG or PNG image"
 _ORIENTATION_TAG = 0x0112
 _EXIF_WITHIN = 1 << 17  # bytes from the start of the file
+_STRIP_PIXELS = 1 << 20
 _MOST_TAGS = 64  # tags are sorted, and orientation is among the first
 
 
@@ -68,13 +69,17 @@ def _png(encoded: tf.Tensor) -> tf.Tensor:
 
 
 def _flatten(image: tf.Tensor) -> tf.Tensor:
-    colour, alpha = image[..., :3], image[..., 3:]
+    """Puts RGBA on white, in strips, since the sums need four times the room of the pixels."""
+    rows = tf.maximum(_STRIP_PIXELS // tf.shape(image)[1], 1)
+    count = (tf.shape(image)[0] + rows - 1) // rows
 
-    def on_white() -> tf.Tensor:
-        ink = tf.cast(255 - colour, tf.int32) * tf.cast(alpha, tf.int32)
-        return 255 - tf.cast((ink + 127) // 255, tf.uint8)
+    def add(index: tf.Tensor, strips: tf.TensorArray) -> tuple[tf.Tensor, tf.TensorArray]:
+        strip = tf.cast(image[index * rows : (index + 1) * rows], tf.int32)
+        ink = ((255 - strip[..., :3]) * strip[..., 3:] + 127) // 255
+        return index + 1, strips.write(index, tf.cast(255 - ink, tf.uint8))
 
-    return tf.cond(tf.reduce_min(alpha) < 255, on_white, lambda: colour)
+    empty = tf.TensorArray(tf.uint8, count, infer_shape=False, element_shape=[None, None, 3])
+    return tf.while_loop(lambda index, _: index < count, add, (0, empty), parallel_iterations=1)[1].concat()
 
 
 def _resize(image: tf.Tensor, size: tf.Tensor) -> tf.Tensor:
