@@ -30,7 +30,7 @@ class Prepared:
         description = json.loads((path / DESCRIPTION).read_text())
         self.schema = Schema.model_validate(description["schema"])
         self._rows: dict[str, int] = description["rows"]
-        self._notes: list[str] = description["notes"]
+        self.notes: list[str] = description["notes"]
 
     def rows(self, split: str) -> int:
         return self._rows[split]
@@ -89,4 +89,4 @@ class Prepared:
         reasons = defaultdict(list)
         for name, why in schema.left_out.items():
             reasons[why].append(name)
-        return lines + [f"Left out {listing(names)}: {why}" for why, names in reasons.items()] + self._notes
+        return lines + [f"Left out {listing(names)}: {why}" for why, names in reasons.items()] + self.notes
