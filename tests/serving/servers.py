@@ -6,16 +6,15 @@ import os
 import re
 import socket
 import subprocess
-import sys
 import tempfile
-import time
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
 import yaml
 
-ROOT = Path(__file__).parents[2]
+from tests.support import COMMAND, ROOT, wait_for
+
 REAL_SERVER = os.environ.get("TF_MODEL_SERVER")
 
 
@@ -61,14 +60,6 @@ class Server:
         return self.request("GET", "/monitoring/prometheus/metrics")[1].decode()
 
 
-def eventually(condition, seconds=120):
-    deadline = time.monotonic() + seconds
-    while not (result := condition()):
-        assert time.monotonic() < deadline, "waited in vain"
-        time.sleep(0.05)
-    return result
-
-
 def free_ports(count):
     with ExitStack() as stack:
         return [
@@ -82,8 +73,8 @@ def _is_open(port):
 
 
 @contextmanager
-def running(command, **popen):
-    """Runs `command(port, rest_port)` until the block ends, entering it once both ports are open."""
+def running(command, ready=all, **popen):
+    """Runs `command(port, rest_port)` until the block ends, entering it once all (or any) ports are open."""
     ports = free_ports(2)
     with (
         tempfile.NamedTemporaryFile() as log,
@@ -91,7 +82,7 @@ def running(command, **popen):
     ):
         server = Server(process, *ports, Path(log.name))
         try:
-            eventually(lambda: process.poll() is not None or all(map(_is_open, ports)))
+            wait_for(lambda: process.poll() is not None or ready(map(_is_open, ports)))
             assert process.poll() is None, server.log()
             yield server
         finally:
@@ -99,7 +90,7 @@ def running(command, **popen):
 
 
 def embedded(store, *options, **popen):
-    serve = [sys.executable, "-m", "tfleet", "serve", "--store", store, *options]
+    serve = [*COMMAND, "serve", "--store", store, *options]
     return running(lambda port, rest_port: [*serve, "--port", port, "--rest-port", rest_port], **popen)
 
 

@@ -18,6 +18,7 @@ from hypothesis import strategies as st
 
 import tfleet
 from tests.serving import servers
+from tests.support import wait_for
 from tfleet.client import AsyncClient, Client, inputs
 from tfleet.client.model import in_order
 from tfleet.errors import InputError, TfleetError
@@ -204,7 +205,7 @@ def test_each_answer_has_the_classes_of_the_version_that_gave_it(embedded, copy_
             seen.add(row["prediction"])
             return seen == {"plus", "above"}
 
-        servers.eventually(both_have_answered)
+        wait_for(both_have_answered)
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ import math
 
 import pytest
 
-from tests.serving.servers import ROOT
+from tests.support import ROOT
 
 RECORDED = ROOT.parent / "shared/notes/rest-cases.json"
 # Labels, classify, regress and types that no tfleet export has.

@@ -4,8 +4,6 @@ import csv
 import gzip
 import io
 import os
-import subprocess
-import sys
 from contextlib import closing
 
 import pandas as pd
@@ -14,6 +12,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from tests.support import cli
 from tfleet.client import files, writers
 from tfleet.client.remote import RemoteModel
 from tfleet.errors import InputError
@@ -102,8 +101,7 @@ def test_a_private_output_stays_private_and_a_pipe_stays_a_pipe(predict, tmp_pat
 
 def test_the_command_from_a_store_and_from_a_server(handmade_store, embedded, tmp_path):
     def command(*options):
-        arguments = [sys.executable, "-m", "tfleet", "predict", "sign", "in.csv", *options]
-        done = subprocess.run(arguments, cwd=tmp_path, capture_output=True, text=True)
+        done = cli("predict", "sign", "in.csv", *options, cwd=tmp_path)
         return done.returncode, done.stdout, done.stderr
 
     (tmp_path / "in.csv").write_text("x,note\n1,a\n")

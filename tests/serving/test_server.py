@@ -6,8 +6,6 @@ import re
 import shutil
 import signal
 import socket
-import subprocess
-import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager
@@ -18,7 +16,7 @@ import psutil
 import pytest
 
 from tests.serving import handmade, servers
-from tests.serving.servers import eventually
+from tests.support import cli, wait_for
 from tfleet import wire
 from tfleet.client import Client
 from tfleet.errors import InputError, TfleetError
@@ -81,11 +79,11 @@ def steady_load(server):
 def test_promote_and_rollback_return_once_served_and_fail_no_request(changing):
     store, server = changing
     with steady_load(server) as seen:
-        eventually(lambda: {("grpc", "plus"), ("rest", "plus")} <= seen)
+        wait_for(lambda: {("grpc", "plus"), ("rest", "plus")} <= seen)
         promote(store, 2)
         assert answer(server) == "above"
         assert 'tfleet_served_version{model_name="sign"} 2' in server.metrics()
-        eventually(lambda: {("grpc", "above"), ("rest", "above")} <= seen)
+        wait_for(lambda: {("grpc", "above"), ("rest", "above")} <= seen)
         wait_until_served(store, "sign", rollout.rollback(store, "sign"))
         assert answer(server) == "plus"
     states = {s["version"]: s["state"] for s in server.get("/v1/models/sign")[1]["model_version_status"]}
@@ -119,13 +117,13 @@ def test_a_bad_config_or_entry_holds_up_nothing_else(changing):
     store, server = changing
     good = store.config.read_text()
     files.write(store.config, "model_config_list {")
-    eventually(lambda: "still serving the same versions" in server.log())
+    wait_for(lambda: "still serving the same versions" in server.log())
     assert answer(server) == "plus"
     absent = 'config { name: "absent" model_version_policy { specific { versions: 1 } } }'
     files.write(
         store.config, good.replace("_list {", "_list {" + absent).replace("versions: 2", "versions: 1")
     )
-    eventually(lambda: server.get("/v1/models/tiny/metadata")[1]["model_spec"]["version"] == "1")
+    wait_for(lambda: server.get("/v1/models/tiny/metadata")[1]["model_spec"]["version"] == "1")
     files.write(store.config, good)
 
 
@@ -174,19 +172,16 @@ def test_overload_is_shed_and_passes(embedded):
     with ExitStack() as stack:
         for _ in range(MAX_HELD_REQUESTS):
             stack.enter_context(socket.create_connection(("127.0.0.1", embedded.rest_port))).sendall(head)
-        eventually(lambda: embedded.predict("sign", instances=[ROW])[0] == 503)
+        wait_for(lambda: embedded.predict("sign", instances=[ROW])[0] == 503)
         with grpc.insecure_channel(embedded.grpc) as channel:
             refused = channel.unary_unary(PREDICT).future(spin(0))
             assert (refused.code(), "overloaded" in refused.details()) == (grpc.StatusCode.UNAVAILABLE, True)
         assert embedded.get("/v1/models/sign")[0] == 200
-    eventually(lambda: embedded.predict("sign", instances=[ROW])[0] == 200)
+    wait_for(lambda: embedded.predict("sign", instances=[ROW])[0] == 200)
 
 
 def test_a_second_server_on_the_same_port_is_refused(embedded, tmp_path):
-    command = [sys.executable, "-m", "tfleet", "serve", "--store", tmp_path, "--rest-port", "0"]
-    done = subprocess.run(
-        [*command, "--port", str(embedded.port)], capture_output=True, text=True, timeout=120
-    )
+    done = cli("serve", "--store", tmp_path, "--rest-port", 0, "--port", embedded.port)
     assert done.returncode == 2
     assert done.stderr.startswith("error: Cannot listen on")
 

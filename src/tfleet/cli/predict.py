@@ -7,6 +7,7 @@ from typing import Annotated, Literal
 
 from typer import Argument, Option
 
+from tfleet.cli.inference import import_tensorflow, without
 from tfleet.cli.options import DEFAULT_STORE, Name, StorePath
 
 
@@ -44,7 +45,6 @@ def predict(
     if server:
         model = RemoteModel(name, server, version=version, timeout=timeout, tls=tls)
     else:
-        from tfleet.cli.inference import import_tensorflow
         from tfleet.client.stored import StoredModel, choose_version
         from tfleet.store import Store
 
@@ -52,7 +52,7 @@ def predict(
         version = choose_version(opened, name, version)
         import_tensorflow("Predicting from a store", ", or use --server")
         model = StoredModel(opened, name, version)
-    with closing(model):
+    with closing(model), without("pandas"):  # Arrow would spend a second importing it
         reading = Reading(encoding=encoding, decimal=decimal, dates=dates)
         rows = files.predict_file(model, file, out, reading=reading, arrays=array, all_outputs=all_outputs)
     if out:

@@ -6,6 +6,7 @@ from typing import Annotated
 
 from typer import Option
 
+from tfleet.cli.inference import import_tensorflow
 from tfleet.cli.options import DEFAULT_STORE, StorePath
 from tfleet.errors import InputError
 
@@ -18,7 +19,6 @@ def serve(
     config: Annotated[Path | None, Option(help="A model config. Default: the store's models.config.")] = None,
 ) -> None:
     """Serve the store's live models over gRPC and REST."""
-    from tfleet.cli.inference import import_tensorflow
     from tfleet.store import Store
 
     opened = Store.at(store)

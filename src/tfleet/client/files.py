@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from tfleet.client import inputs, outputs, parts, writers
 from tfleet.client.model import Answer, Model, changed_midway, in_order, joined
 from tfleet.cpus import cpu_count
-from tfleet.data.sources import _form as form_of
+from tfleet.data.sources import form_of
 from tfleet.data.table import Reading, open_table
 from tfleet.errors import InputError
 

@@ -25,7 +25,7 @@ CHUNK_IMAGES = 64  # small files can decode to large images
 
 
 def is_frame(data: Any) -> bool:
-    return "pandas" in sys.modules and isinstance(data, sys.modules["pandas"].DataFrame)
+    return isinstance(data, getattr(sys.modules.get("pandas"), "DataFrame", ()))
 
 
 def takes_images(description: Description) -> bool:

@@ -15,8 +15,7 @@ import pyarrow as pa
 from tfleet import wire
 from tfleet.client import inputs
 from tfleet.client.model import Arrays, Description
-from tfleet.data.sources import _form as form_of
-from tfleet.data.sources import _walk as walk
+from tfleet.data.sources import form_of, walk
 from tfleet.data.table import Table
 from tfleet.data.text import is_text, listing
 from tfleet.errors import InputError

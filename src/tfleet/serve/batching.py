@@ -13,6 +13,8 @@ Arrays = dict[str, np.ndarray]
 MAX_MERGED_ROWS = 1024
 MAX_MERGED_BYTES = 4 << 20
 INLINE_SECONDS = 0.002
+QUIET_TURNS = 10
+ENOUGH_REQUESTS = 32
 
 
 class _Request(NamedTuple):
@@ -23,7 +25,7 @@ class _Request(NamedTuple):
 
 
 class Batcher:
-    """Runs one call at a time. Nothing waits for company: a batch is whatever arrived during the last one.
+    """Runs one call at a time. No timer holds a request back: a batch is whatever has already arrived.
 
     `row_shapes` has the shape of one row of each input, or is None if rows may depend on each other.
     """
@@ -72,8 +74,17 @@ class Batcher:
             batch.append(self._waiting.popleft())
         return [request for request in batch if not request.reply.cancelled()]
 
+    async def _gather(self) -> None:
+        """Lets in what has reached the process: gRPC takes several turns of the loop for each request."""
+        quiet = 0
+        while quiet < QUIET_TURNS and (count := len(self._waiting)) < ENOUGH_REQUESTS:
+            await asyncio.sleep(0)
+            quiet = quiet + 1 if len(self._waiting) == count else 0
+
     async def _work(self) -> None:
         while self._waiting:
+            if self._waiting[0].rows:
+                await self._gather()
             if not (batch := self._take()):
                 continue
             # Handing a short call to a thread takes longer than making it.

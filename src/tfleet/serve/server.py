@@ -1,7 +1,6 @@
 """The server's life: load, listen, follow the config, drain."""
 
 import asyncio
-import gc
 import logging
 import signal
 import socket
@@ -31,7 +30,6 @@ DRAIN_SECONDS = 20
 
 def serve(store: Store, config: Path, *, host: str, port: int, rest_port: int) -> None:
     """Serves the versions that `config` names until SIGTERM or SIGINT. A port of 0 takes any free one."""
-    gc.freeze()  # or every full collection would stall requests to walk TensorFlow's modules
     with ExitStack() as stack:
         report: status.Report = lambda *_: None  # noqa: E731
         if config == store.config:
