@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from tfleet.cli import cluster, predict, rollout, serve, train
+from tfleet.cli import cluster, inspect, monitor, predict, report, rollout, serve, train
 from tfleet.errors import TfleetError
 
 app = typer.Typer(
@@ -20,6 +20,12 @@ app.command()(predict.predict)
 app.command()(rollout.versions)
 app.command()(rollout.promote)
 app.command()(rollout.rollback)
+app.command()(inspect.inspect)
+app.command()(report.report)
+app.command()(report.tensorboard)
+app.command()(monitor.monitor)
+cluster.app.command("report")(report.cluster_report)
+cluster.app.command("tensorboard")(report.cluster_tensorboard)
 app.add_typer(cluster.app, name="cluster")
 
 

@@ -107,7 +107,7 @@ class Graphs:
         self._each_batch(order.shape[0], first, stop, 1, run)
 
     def _score(self, window: Tensors | None, first: bool, last: bool) -> list[tf.Tensor]:
-        """Validates on a window. Gives the epoch's training results if it is the `first`, then its own if `last`."""
+        """Validates on a window. The `first` gives the training results, and the `last` the validation's."""
         results = [self._read(self._stepper.train_keys)] if first else []
         if window is None:
             return results

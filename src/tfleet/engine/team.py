@@ -10,13 +10,13 @@ import tensorflow as tf
 
 _GATHER_VALUES = 1 << 17  # over all workers; below it, latency matters more than bytes
 _BUCKET_VALUES = 1 << 20
-_GATHER_GROUP = 1 << 20  # clear of the keys that the strategy hands out
+_GROUP = 1 << 20  # clear of the keys that the strategy hands out
 
 
 class Team:
     """One replica in each process, with variables of its own.
 
-    MultiWorkerMirroredStrategy connects the processes, watches their health and reduces. The model stays
+    MultiWorkerMirroredStrategy connects the processes and watches their health. The model stays
     outside its scope, where Keras 3 would clip before reducing and hang on loss scaling.
     """
 
@@ -31,12 +31,7 @@ class Team:
             return cls()
         config = {"cluster": {"worker": list(addresses)}, "task": {"type": "worker", "index": rank}}
         os.environ["TF_CONFIG"] = json.dumps(config)
-        kinds = tf.distribute.experimental.CommunicationImplementation
-        kind = kinds.NCCL if tf.config.get_visible_devices("GPU") else kinds.RING
-        options = tf.distribute.experimental.CommunicationOptions(implementation=kind)
-        return cls(
-            rank, len(addresses), tf.distribute.MultiWorkerMirroredStrategy(communication_options=options)
-        )
+        return cls(rank, len(addresses), tf.distribute.MultiWorkerMirroredStrategy())
 
     @property
     def is_chief(self) -> bool:
@@ -51,21 +46,22 @@ class Team:
         """The sum of a vector over the workers, with the same bits on each."""
         if self.size == 1:
             return vector
+        # The strategy's own all_reduce takes a new key at each call. That costs a round trip to agree on,
+        # and fails inside tf.cond. As collectives run in program order, one key for each shape is safe.
         length = vector.shape[0]
-        if self.on_gpu or length * self.size > _GATHER_VALUES:
-            summed = self._strategy.run(
-                lambda: tf.distribute.get_replica_context().all_reduce("SUM", tf.identity(vector))
-            )
-            return tf.reshape(summed, [length])
-        # Gathering takes half the hops of a ring reduction, and a key that lasts saves a round trip.
-        gathered = tf.raw_ops.CollectiveGatherV2(
-            input=vector[None],
-            group_size=self.size,
-            group_key=_GATHER_GROUP,
-            instance_key=(1 << 30) + 2 * length + (vector.dtype == tf.float64),
-            ordering_token=[self._order.handle],
-        )
-        return tf.reduce_sum(tf.reshape(gathered, [self.size, length]), axis=0)
+        among = {
+            "group_size": self.size,
+            "group_key": _GROUP,
+            "instance_key": _GROUP + 2 * length + (vector.dtype == tf.float64),
+            "ordering_token": [self._order.handle],
+            "communication_hint": "nccl" if self.on_gpu else "ring",
+        }
+        with tf.device(self._strategy.extended.worker_devices[0]):
+            if self.on_gpu or length * self.size > _GATHER_VALUES:
+                return tf.raw_ops.CollectiveReduceV2(input=vector, merge_op="Add", final_op="Id", **among)
+            # Gathering takes half the hops of a ring reduction.
+            gathered = tf.raw_ops.CollectiveGatherV2(input=vector[None], **among)
+            return tf.reduce_sum(tf.reshape(gathered, [self.size, length]), axis=0)
 
     def totals(self, tensors: Sequence[tf.Tensor], dtype: tf.DType = tf.float32) -> list[tf.Tensor]:
         """Sums tensors packed into one message or, when large, into buckets.

@@ -17,6 +17,7 @@ from tfleet.errors import InputError, TfleetError
 from tfleet.link import Link
 from tfleet.model.build import build_network, first_rows
 from tfleet.model.network import Network
+from tfleet.model.outline import outline
 from tfleet.store import files, versions
 from tfleet.store.run import PROOF_ROWS, Run
 
@@ -68,8 +69,8 @@ def _train(run: Run, team: Team, link: Link) -> None:
     loop = Loop(network, data, team, run, link)
     if random_ops := loop.graphs.stateful_random_ops:
         link.note(
-            f"The model uses TensorFlow's stateful {', '.join(random_ops)}, so a resumed run is not bit-exact. "
-            "keras.random with a SeedGenerator would be."
+            f"The model uses TensorFlow's stateful {', '.join(random_ops)}, so a resumed run is not "
+            "bit-exact. keras.random with a SeedGenerator would be."
         )
     norms = (layer for layer in network.layers() if isinstance(layer, keras.layers.BatchNormalization))
     if team.size > 1 and any(layer.trainable and not layer.synchronized for layer in norms):
@@ -133,3 +134,4 @@ def _hand_over(run: Run, network: Network, data: Prepared, link: Link) -> None:
     # A model that samples even outside training has no fixed answer to reproduce.
     steady = {k: v.numpy() for k, v in answers.items() if v.dtype.is_floating and np.allclose(v, again[k])}
     files.write_arrays(run.expected, steady)
+    run.save("model", outline(network, rows))

@@ -52,6 +52,8 @@ def _signature_changes(old: Servable, new: Servable) -> list[str]:
 
     changes = []
     for name, before in old.signatures.items():
+        if name.startswith("__"):  # TensorFlow's own
+            continue
         if name not in new.signatures:
             changes.append(f"the signature {name} is gone")
             continue

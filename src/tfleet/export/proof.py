@@ -61,8 +61,8 @@ def _check_ops(folder: Path) -> None:
     used = {op.name for op in saved.meta_graphs[0].meta_info_def.stripped_op_list.op}
     if found := sorted(used & _UNSERVABLE_OPS):
         raise TfleetError(
-            f"The model uses {', '.join(found)}, which TensorFlow Serving cannot run, so it was not published. "
-            "Write that part with keras.ops."
+            f"The model uses {', '.join(found)}, which TensorFlow Serving cannot run, so it was not "
+            "published. Write that part with keras.ops."
         )
 
 
@@ -88,6 +88,6 @@ def _reproduce(servable: Servable, run: Run, data: Prepared) -> None:
                 )
                 if (worst := np.abs(served - trained).max()) > tolerance * spread + 1e-7:
                     raise TfleetError(
-                        f"The export's {name} differs from the trained model's by up to {worst:.3g}, so it was "
-                        "not published. Does the model depend on something other than its weights and inputs?"
+                        f"The export's {name} differs from the trained model's by up to {worst:.3g}, so "
+                        "it was not published. Does the model depend on more than its weights and inputs?"
                     )

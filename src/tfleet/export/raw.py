@@ -1,4 +1,4 @@
-"""The graph from a request's raw values to prepared rows. It checks every shape, as the server checks none."""
+"""The graph from a request's raw values to prepared rows. It checks shapes, as the server does not."""
 
 from collections.abc import Sequence
 

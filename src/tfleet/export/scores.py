@@ -116,7 +116,7 @@ def _number_metrics(outcome: Outcome, mean: float) -> dict[str, float]:
 def metrics(scored: Scored, schema: Schema) -> dict[str, float]:
     """Computed here because importing scikit-learn would add a second to every run. Tests compare the two."""
     if not schema.targets:
-        return {"mse": float(outcome.error.mean()) for outcome in scored.outcomes}
+        return {"mse": float(scored.outcomes[0].error.mean())} if scored.outcomes else {}
     found = {}
     for index, (target, outcome) in enumerate(zip(schema.targets, scored.outcomes, strict=False)):
         values = (

@@ -14,12 +14,14 @@ from tfleet.job.spec import Job
 from tfleet.names import name_from
 
 MAX_JOB_BYTES = 1 << 18
+# Pydantic puts the name of a union's branch in an error's location; users know only their own keys.
+_BRANCH = re.compile(r"\[|^constrained-|^bool$|^ShuffledSplit$")
 
 
 class _Loader(yaml.SafeLoader):
     """YAML 1.2's scalars, so that `no` and `007` stay the text they are; no aliases, no repeated keys."""
 
-    yaml_implicit_resolvers: dict[Any, Any] = {}  # noqa: RUF012
+    yaml_implicit_resolvers: dict[Any, Any] = {}
 
     def compose_node(self, parent: Any, index: Any) -> Any:
         if self.check_event(yaml.AliasEvent):  # nested aliases expand exponentially
@@ -108,8 +110,7 @@ def _override(fields: dict[str, Any], key: str, value: Any) -> None:
 def _explain(error: ValidationError) -> str:
     lines: dict[str, str] = {}
     for problem in error.errors():
-        # Pydantic names each branch of a union in the location; users know only their own keys.
-        keys = [str(key) for key in problem["loc"] if not re.search(r"\[|^constrained-|^bool$", str(key))]
+        keys = [str(key) for key in problem["loc"] if not _BRANCH.search(str(key))]
         if problem["type"] == "extra_forbidden":
             message = f"unknown key. Expected one of: {', '.join(_keys_at(keys[:-1]))}"
         elif problem["type"] == "missing":

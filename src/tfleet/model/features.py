@@ -69,7 +69,7 @@ def _pick(values: tf.Tensor, places: list[int]) -> tf.Tensor:
 
 
 def _vector(schema: Schema, rows: Tensors, name: str) -> tf.Tensor:
-    """Numbers, date features, a flag for each column with gaps, then categories: few ops, each on many columns."""
+    """Numbers, date features, a flag for each column with gaps, then categories."""
     continuous, flags = [], []
     for key, kinds, transform in (("numbers", ("number", "raw"), _numbers), ("dates", ("date",), _dates)):
         mine = {place: column for place, column in enumerate(schema.of_kind(*kinds)) if column.input == name}  # type: ignore[arg-type]

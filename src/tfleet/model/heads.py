@@ -71,7 +71,7 @@ Head = NumberHead | ClassHead
 
 
 def choose(target: Target, output: tf.Tensor, loss: Any, linear: bool, train: TrainSpec) -> Head:
-    """The head for a target, given the model's `output` on some rows and whether its last layer is `linear`."""
+    """The head for a target, given its `output` on some rows and whether the last layer is `linear`."""
     shape, name = tuple(output.shape[1:]), _keras_name(loss)
     if not target.classes:
         if math.prod(shape) != math.prod(target.shape):
@@ -90,7 +90,7 @@ def choose(target: Target, output: tf.Tensor, loss: Any, linear: bool, train: Tr
         )
     values = output.numpy()
     bounded = bool(values.min() >= 0 and values.max() <= 1)
-    from_logits = getattr(loss, "from_logits", False)
+    from_logits = isinstance(loss, keras.Loss) and loss.get_config().get("from_logits", False)
     if (
         from_logits
         and not linear

@@ -67,7 +67,7 @@ def open_run(store: Store, plan: Plan, code: dict[str, bytes]) -> Iterator[tuple
             lock = run.lock().acquire()
         except Timeout:
             raise InputError(
-                f"This job is already running, as run {run.number} of {run.name}. Wait for it, or stop it first."
+                f"This job is already running, as run {run.number} of {run.name}. Wait for it, or stop it."
             ) from None
     with lock:
         files.write(run.path / "plan.json", plan.model_dump_json(indent=1))

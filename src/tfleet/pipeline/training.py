@@ -13,13 +13,14 @@ from tfleet.job.sources import source_files
 from tfleet.pipeline import runs
 from tfleet.pipeline.progress import following, say
 from tfleet.pipeline.publish import publish
+from tfleet.report.drawing import drawing
 from tfleet.store import Store, files, rollout
 from tfleet.store.run import Run
 from tfleet.supervise.children import ForkServer
 
 
 def train(job: Job, store: Store, *, gang: Callable[[Run], None], promote: bool = True) -> dict[str, Any]:
-    """Prepares the data, has `gang` train on it, and publishes. Called again after any failure, it resumes."""
+    """Prepares the data, has `gang` train on it, and publishes. Called again after a failure, it resumes."""
     ForkServer.start()
     code = source_files(job)
     with _leaving_no_scaffold(store):
@@ -29,7 +30,7 @@ def train(job: Job, store: Store, *, gang: Callable[[Run], None], promote: bool 
         with runs.open_run(store, plan, code) as (run, reason):
             for line in (*data.summary(), *filter(None, [reason])):
                 say(line)
-            with _recording_outcome(run):
+            with drawing(run, data, say), _recording_outcome(run):
                 result = _complete(run, data, gang, promote)
             runs.tidy(run)
     return result

@@ -41,8 +41,8 @@ class LocalGang:
                 ports = _free_ports(self.workers)
             elif self.workers > 1 and not (network := stack.enter_context(private_network())):
                 raise InputError(
-                    f"{self.workers} workers need a private network namespace, which this system does not allow. "
-                    "Without one, anyone who can reach this machine can run code through the workers' ports. "
+                    f"{self.workers} workers need a private network namespace, which this system forbids. "
+                    "Without one, anyone who can reach this machine can run code through their ports. "
                     "Use one worker, or on a network that you trust pass --open-ports."
                 )
             metrics = Metrics(run.name)

@@ -15,5 +15,10 @@ def users_traceback(error: BaseException) -> str:
     own = [index for index, frame in enumerate(report.stack) if not frame.filename.startswith(_LIBRARIES)]
     if own:
         report.stack[:] = report.stack[own[0] : own[-1] + 1]
-    text = "".join(report.format(chain=False)).rstrip()
+    # An error inside a graph brings a second stack, of where the op was made, and nearly all of it ours.
+    noise = tuple(f'  File "{place}' for place in _LIBRARIES)
+    frames = "".join(report.stack.format())
+    message = [line for line in "".join(report.format_exception_only()).splitlines() if line.strip()]
+    text = "\n".join(line for line in message if not line.startswith(noise))
+    text = f"Traceback (most recent call last):\n{frames}{text}"
     return f"{'The model code' if own else 'A worker'} raised an exception.\n{text}"
