@@ -139,7 +139,7 @@ def test_a_fault_is_named_with_its_place(text, message, write):
 
 def test_what_a_file_cannot_show_is_asked_for(write):
     path, kinds = write("a;day\n1,234;01/02/2024\n"), {"a": "number", "day": "date"}
-    with pytest.raises(InputError, match=r"line 2.*decimal comma or a thousands comma"):
+    with pytest.raises(InputError, match=r"line 2.*decimal mark or a thousands mark"):
         feeds(path, kinds)
     assert feeds(path, kinds, decimal=".", dates="day-first") == {"a": [1234], "day": ["2024-02-01 00:00:00"]}
     assert feeds(path, kinds, decimal=",", dates="month-first") == {
@@ -151,6 +151,14 @@ def test_what_a_file_cannot_show_is_asked_for(write):
 def test_other_columns_show_that_a_point_marks_thousands(write):
     assert feeds(write("a;b\n1.234;0,5\n12;1,5\n"), {"a": "number"}) == {"a": [1234, 12]}
     assert feeds(write("a;b\n1.250;0.5\n12;1.5\n"), {"a": "number"}) == {"a": [1.25, 12]}
+
+
+def test_points_that_may_all_mark_thousands_are_asked_about(write):
+    for text in ("a;b\n1.787;x\n", "a,b\n" + "1.787,x\n12,y\n" * 30):
+        with pytest.raises(InputError, match=r"line 2.*'1\.787' could have a decimal mark or a thousands"):
+            feeds(write(text), {"a": "number"})
+    assert set(feeds(write("a,b\n" + "1.250,x\n12.500,y\n" * 30), {"a": "number"})["a"]) == {1.25, 12.5}
+    assert feeds(write("a,b\n1.250,x\n12%,y\n"), {"a": "number"}) == {"a": [1.25, 12]}
 
 
 def test_a_late_date_settles_the_order_of_earlier_batches(write):

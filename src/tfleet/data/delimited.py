@@ -16,7 +16,7 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from tfleet.data import numerals
-from tfleet.data.text import as_text, flags, holds, matches
+from tfleet.data.text import flags, holds, matches
 from tfleet.errors import InputError
 
 COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd", ".lz4": "lz4"}
@@ -208,7 +208,7 @@ def _ends_in_totals(cells: pa.RecordBatch) -> bool:
     word = r"(?i)\s*(grand |sub)?(totals?|sum|summe|gesamt):?\s*"
     if cells.num_rows < 3 or not matches(first[-1:], word)[0] or matches(first, word).sum() > 1:
         return False
-    columns = (numerals.parse(column, numerals.decimal_mark(as_text(column))) for column in cells.columns)
+    columns = (numerals.parse(column, numerals.decimal_mark(column) or ".") for column in cells.columns)
     return any(np.isfinite(sums[-1]) and not (sums[:-1] >= sums[-1]).any() for sums in columns)
 
 

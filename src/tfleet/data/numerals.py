@@ -4,7 +4,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tfleet.data.text import as_text, distinct, flags, is_text, matches, tidy
+from tfleet.data.text import as_text, distinct, flags, holds, is_text, matches, tidy
 
 # Only in a column of numbers or dates. In a column of text, these are values like any other.
 GAPS = (
@@ -20,7 +20,11 @@ def _numeral(mark: str, thousands: str) -> str:
     return rf"[-+]?(?:{whole}(?:[{mark}]\d*)?|[{mark}]\d+)(?:e[-+]?\d+)?"
 
 
-_NUMERALS = {".": _numeral(".", ","), ",": _numeral(",", "."), None: _numeral(".", "")}
+_NUMERALS = {
+    ".": _numeral(".", ","),
+    ",": _numeral(",", "."),
+    None: r"[-+]?(?:\d+|\d{1,3}(?:[ ']\d{3})+)(?:e[-+]?\d+)?",
+}
 ANY_NUMERAL = f"{_NUMERALS['.']}|{_NUMERALS[',']}"
 
 
@@ -50,14 +54,23 @@ def decimal_mark(cells: pa.Array) -> str | None:
     return "." if lead > 0 else "," if lead < 0 else None
 
 
+def may_be_thousands(cells: pa.Array, *, least: int) -> bool:
+    """Whether `least` or more cells have a point, all as in 1.234, and it is not simply three decimals."""
+    head = cells[:1000]
+    if matches(head, r".*\.(\d{0,2}|\d{4,})|-?0\..*").any():
+        return False
+    dotted = flags(pc.match_substring(head, "."))
+    return bool(dotted.sum() >= least and (least == 1 or matches(head, r"-?[1-9]\d{0,2}").any()))
+
+
 def parse(cells: pa.Array, mark: str | None) -> np.ndarray:
     """float64, with NaN for a gap and infinity for a cell that is no number.
 
-    While the decimal mark is unknown, so is the value of any cell with a comma.
+    While the decimal mark is unknown, so is the value of any cell with a point or a comma.
     """
     if is_number(cells.type) or pa.types.is_boolean(cells.type):
         return _floats(cells)
-    if is_text(cells) and mark != ",":
+    if is_text(cells) and (mark == "." or (mark is None and not holds(cells, "."))):
         try:
             return _floats(cells)
         except pa.ArrowInvalid:
@@ -69,7 +82,6 @@ def parse(cells: pa.Array, mark: str | None) -> np.ndarray:
     for sign in " '" + ("." if mark == "," else ","):
         text = pc.replace_substring(text, sign, "")
     numbers = _floats(pc.if_else(valid, pc.replace_substring(text, ",", "."), "inf"))
-    numbers = np.where(flags(pc.ends_with(written, "%")), numbers / 100, numbers)
     return np.where(is_gap(written), np.nan, numbers)[places]
 
 

@@ -104,6 +104,8 @@ class Table:
             mark = numerals.decimal_mark(cells) or self._usual_mark
         elif not holds(cells, "."):
             return None
+        elif self._file and numerals.may_be_thousands(cells, least=1 if self.separator == ";" else 30):
+            mark = numerals.decimal_mark(cells) or self._usual_mark
         elif self.separator != "," and self._usual_mark == ",":
             mark = numerals.decimal_mark(cells) or ","
         else:
@@ -152,7 +154,7 @@ class Batch:
             return np.where(bad, np.nan, values)
         row = int(bad.argmax())
         if mark is None and abs(numerals.parse(cells[row : row + 1], ",")[0]) <= numerals.LARGEST:
-            problem = "could have a decimal comma or a thousands comma. Name the decimal mark with "
+            problem = "could have a decimal mark or a thousands mark. Name the decimal mark with "
             raise self.fault(column, row, problem + "data.decimal (--decimal for predict)")
         expected = "a finite number" + (" with a decimal comma" if mark == "," else "")
         raise self.fault(column, row, f"is not {expected}. Correct or empty the cell{advice}")
