@@ -1,0 +1,119 @@
+"""A model's layers and how they connect, as plain data for the report.
+
+It is read from a traced call, which shows the same things for every kind of model, subclassed ones included.
+"""
+
+import math
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+import keras
+import tensorflow as tf
+
+from tfleet.model import features
+from tfleet.model.features import Tensors
+from tfleet.model.network import Network
+
+
+def outline(network: Network, rows: Tensors) -> dict[str, Any]:
+    """`layers` has an entry for each input and each call of a layer, after the entries that feed it."""
+    model, tracer = network.model, _Tracer()
+
+    def call() -> None:
+        inputs = {name: tf.identity(v) for name, v in features.encode(network.schema, rows).items()}
+        for name, tensor in inputs.items():
+            tracer.add({"name": name, "type": "Input"}, [], tensor)
+        model.predict_step((network._feed(inputs),))
+
+    try:
+        with ExitStack() as stack:
+            for layer, group in dict(_leaves(model, "")).items():
+                stack.enter_context(tracer.watching(layer, group))
+            tf.function(call, autograph=False).get_concrete_function()
+    except Exception:  # the user's code may raise anything, and no diagram is worth a trained model
+        tracer.layers = []
+    return {
+        "layers": tracer.layers,
+        "parameters": _count(model.weights),
+        "trainable": _count(model.trainable_weights),
+        "optimizer": type(getattr(model.optimizer, "inner_optimizer", model.optimizer)).__name__
+        if model.optimizer
+        else None,
+        "batch_size": network.task.batch_size,
+    }
+
+
+def _count(weights: list[Any]) -> int:
+    return sum(math.prod(weight.shape) for weight in weights)
+
+
+def _leaves(model: keras.Model, group: str) -> Iterator[tuple[keras.Layer, str]]:
+    """Each layer that is not a model, with the name of the outermost nested model that it is in."""
+    for layer in model.layers:
+        if isinstance(layer, keras.Model):
+            yield from _leaves(layer, group or layer.name)
+        else:
+            yield layer, group
+
+
+def _detail(layer: keras.Layer) -> str:
+    size = getattr(layer, "kernel_size", None) or getattr(layer, "pool_size", None)
+    rate = getattr(layer, "rate", None)
+    activation = getattr(getattr(layer, "activation", None), "__name__", None)
+    parts = [
+        "x".join(map(str, size)) if isinstance(size, tuple) else None,
+        f"{rate:g}" if isinstance(rate, float) else None,
+        None if activation == "linear" else activation,
+    ]
+    return " ".join(filter(None, parts))
+
+
+def _tensors(structure: Any) -> list[tf.Tensor]:
+    return [value for value in keras.tree.flatten(structure) if tf.is_symbolic_tensor(value)]
+
+
+class _Tracer:
+    def __init__(self) -> None:
+        self.layers: list[dict[str, Any]] = []
+        self._makers: dict[tf.Operation, int] = {}  # the entry whose output each operation gives
+
+    def add(self, entry: dict[str, Any], sources: list[int], outputs: Any) -> None:
+        tensors = _tensors(outputs)
+        self._makers |= {tensor.op: len(self.layers) for tensor in tensors}
+        shapes = [tensor.shape.as_list()[1:] for tensor in tensors if tensor.shape.rank is not None]
+        self.layers.append(entry | {"shapes": shapes, "sources": sources})
+
+    def _sources(self, arguments: Any) -> list[int]:
+        """Walks back through plain operations, such as `x + y`, to the layers before them."""
+        seen: set[tf.Operation] = set()
+        waiting = [tensor.op for tensor in _tensors(arguments)]
+        while waiting:
+            if (operation := waiting.pop()) not in seen:
+                seen.add(operation)
+                if operation not in self._makers:
+                    waiting += [tensor.op for tensor in operation.inputs]
+        return sorted({self._makers[operation] for operation in seen if operation in self._makers})
+
+    @contextmanager
+    def watching(self, layer: keras.Layer, group: str) -> Iterator[None]:
+        call = layer.call
+        entry = {"name": layer.name, "type": type(layer).__name__, "detail": _detail(layer), "group": group}
+        uncounted = [_count(layer.weights)]  # a shared layer's parameters count at its first call
+
+        def watched(*args: Any, **kwargs: Any) -> Any:
+            # Masks come from further back than the values do, and are not drawn.
+            sources = self._sources([args, [v for key, v in kwargs.items() if not key.endswith("mask")]])
+            outputs = call(*args, **kwargs)
+            # A layer may return its input itself, as Dropout does, which another branch may use too.
+            copies = keras.tree.map_structure(lambda v: tf.identity(v) if _tensors(v) else v, outputs)
+            self.add(entry | {"parameters": uncounted.pop() if uncounted else 0}, sources, copies)
+            return copies
+
+        own = {"call": vars(layer)["call"]} if "call" in vars(layer) else {}
+        vars(layer)["call"] = watched
+        try:
+            yield
+        finally:
+            del vars(layer)["call"]
+            vars(layer).update(own)

@@ -1,0 +1,1 @@
+"""Self-contained HTML pages about a run, several runs, or data. Nothing here needs TensorFlow."""

@@ -1,0 +1,98 @@
+"""How the export did on the test rows."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from tfleet.data.prepared import Prepared
+from tfleet.data.schema import Target
+from tfleet.report import charts
+from tfleet.report.pictures import MOST_PICTURES, Picture, data_url
+from tfleet.report.profile import spread
+from tfleet.report.text import number
+
+MOST_TARGETS, MOST_CLASSES = 8, 20
+
+
+class ClassScore(NamedTuple):
+    name: str
+    rows: int
+    precision: float | None  # None: never predicted
+    recall: float | None  # None: in no test row
+    counts: list[int]  # of its rows, how many were taken for each class that is shown
+
+
+@dataclass(frozen=True)
+class TargetQuality:
+    target: Target
+    plots: list[charts.Chart] = field(default_factory=list)
+    classes: list[ClassScore] = field(default_factory=list)
+
+
+class Quality(NamedTuple):
+    targets: list[TargetQuality]
+    galleries: dict[str, list[Picture]]
+
+
+def class_scores(names: list[str], confusion: np.ndarray) -> list[ClassScore]:
+    """Of too many classes to show, those that are in the most mistakes."""
+    right, actual, predicted = confusion.diagonal(), confusion.sum(axis=1), confusion.sum(axis=0)
+    shown = np.sort(np.argsort(2 * right - actual - predicted, kind="stable")[:MOST_CLASSES])
+    return [
+        ClassScore(
+            names[i],
+            int(actual[i]),
+            right[i] / predicted[i] if predicted[i] else None,
+            right[i] / actual[i] if actual[i] else None,
+            confusion[i, shown].tolist(),
+        )
+        for i in shown
+    ]
+
+
+def quality(data: Prepared, predictions: Path) -> Quality:
+    with np.load(predictions) as archive:
+        arrays = dict(archive)
+    targets = []
+    for index, target in enumerate(data.schema.targets[:MOST_TARGETS]):
+        if f"confusion-{index}" in arrays:
+            scores = class_scores(target.classes, arrays[f"confusion-{index}"])
+            targets.append(TargetQuality(target, classes=scores))
+        elif not target.classes and f"actual-{index}" in arrays:
+            pairs = np.stack([arrays[f"actual-{index}"], arrays[f"predicted-{index}"]])
+            actual, predicted = pairs[:, np.isfinite(pairs).all(axis=0)]
+            if len(actual):
+                plots = [
+                    charts.scatter("Predicted against actual", actual, predicted),
+                    charts.histogram("Errors", predicted - actual, "predicted minus actual"),
+                ]
+                targets.append(TargetQuality(target, plots))
+    if "reconstructions" in arrays:
+        both = zip(arrays["images"], arrays["reconstructions"], strict=True)
+        shown = [Picture(data_url(image), below=data_url(again)) for image, again in both]
+        return Quality(targets, {"Test images, above their reconstructions": shown})
+    return Quality(targets, _galleries(data, arrays) if "images" in arrays else {})
+
+
+def _galleries(data: Prepared, arrays: dict[str, np.ndarray]) -> dict[str, list[Picture]]:
+    """For images, the saved answers are those of the first test rows."""
+    images, target = data.arrays("test")["input-0"], data.schema.targets[0]
+    actual, predicted = arrays["actual-0"], arrays["predicted-0"]
+
+    def picture(row: int) -> Picture:
+        source = data_url(images[row])
+        if not target.classes:
+            return Picture(
+                source, "" if target.shape else f"{number(predicted[row])} for {number(actual[row])}"
+            )
+        mistake = "" if actual[row] == predicted[row] else target.classes[actual[row]]
+        return Picture(source, target.classes[predicted[row]], mistake)
+
+    groups = {"Some test images, as predicted": np.arange(len(actual))}
+    if target.classes and (actual != predicted).any():
+        groups["Some mistakes"] = np.flatnonzero(actual != predicted)
+    return {
+        title: list(map(picture, rows[spread(len(rows), MOST_PICTURES)])) for title, rows in groups.items()
+    }
