@@ -24,10 +24,10 @@ def write(tmp_path):
 def prepared(tmp_path, write):
     """Prepares a path, or a DataFrame as CSV. `whole` holds no rows out."""
 
-    def prepared(source, target=(), *, whole=False, **fields):
+    def prepared(source, target=(), *, whole=False, live=None, **fields):
         path = write(source.to_csv(index=False)) if hasattr(source, "to_csv") else source
         fields = {"test": 0, "validation": 0} | fields if whole else fields
-        return prepare(DataSpec(path=path, target=target, **fields), tmp_path / "store" / "data")
+        return prepare(DataSpec(path=path, target=target, **fields), tmp_path / "store" / "data", live)
 
     return prepared
 

@@ -134,9 +134,8 @@ def test_a_folder_of_classes(write, prepared, tmp_path):
     assert "Ignored 2 other files: labels.csv, Thumbs.db" in data.summary()
 
     smaller = data.schema.model_copy(update={"arrays": [image.model_copy(update={"shape": (8, 8, 1)})]})
-    (batch,) = data.raw("test", smaller)
-    assert batch.signature == "serving_default"
-    np.testing.assert_array_equal(decode(batch.feeds["image"][0], image.shape), found[3])
+    with pytest.raises(InputError, match=r"no uint8 input 'image' of shape \(8, 8, 1\)"):
+        next(data.raw("test", smaller))
 
 
 def test_a_damaged_image_is_named(write, prepared, tmp_path):

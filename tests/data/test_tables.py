@@ -72,6 +72,21 @@ def test_the_job_overrides_kinds_and_groups_inputs(frame, prepared):
     assert data.arrays("train")["weight"].tolist() == table.w.tolist()
 
 
+def test_growth_does_not_change_the_live_versions_inputs(frame, prepared):
+    table = frame(600).assign(
+        street=[f"s{n % 70}" for n in range(600)], ticket=["a", "b"] * 50 + [f"t{n}" for n in range(500)]
+    )
+    live = prepared(table[:100], "price").schema
+    assert set(live.left_out) == {"street"}
+    assert set(prepared(table, "price").schema.left_out) == {"ticket"}
+    grown = prepared(table, "price", live=live)
+    assert list(kinds(grown)) == [column.name for column in live.columns]
+    assert "the live version left it out" in grown.schema.left_out["street"]
+    assert prepared(table, "price", live=grown.schema).path == grown.path
+    assert "street" in kinds(prepared(table, "price", live=live, columns={"street": "category"}))
+    assert "day" in kinds(prepared(table, "price", live=prepared(table, "price", drop="day").schema))
+
+
 def test_arrays_hold_the_rows_and_only_training_rows_are_fitted(frame, prepared, write):
     train, test = frame(), frame(40).assign(size=1e6, town="Oslo", day=pd.Timestamp("1969-12-31 00:00:05"))
     train.loc[::7, ["size", "day"]] = None

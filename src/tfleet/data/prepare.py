@@ -14,11 +14,12 @@ import numpy as np
 from tfleet.data import sources, targets
 from tfleet.data.fit import Encoder, fit_columns
 from tfleet.data.prepared import DESCRIPTION, Prepared
+from tfleet.data.roles import BY_THE_JOB
 from tfleet.data.rows import Rows, blocks
 from tfleet.data.schema import Schema
 from tfleet.data.split import split
 from tfleet.data.stage import Plan, Staged, stage
-from tfleet.data.text import listing
+from tfleet.data.text import fold, listing
 from tfleet.errors import InputError, TfleetError
 from tfleet.job.data import DataSpec
 from tfleet.store import files
@@ -26,12 +27,37 @@ from tfleet.store import files
 _ABANDONED_SECONDS = 24 * 3600
 
 
-def prepare(spec: DataSpec, cache: Path) -> Prepared:
-    """The prepared data under `cache`, which is written whole or not at all."""
+def prepare(spec: DataSpec, cache: Path, live: Schema | None = None) -> Prepared:
+    """The prepared data under `cache`, which is written whole or not at all.
+
+    As data grows, a column can cross the line between a category and an identifier. Given the `live`
+    version's schema, such a column keeps the part that it has there, so that clients keep working.
+    """
+    data = _prepare(spec, cache, [])
+    if not live:
+        return data
+    chosen = {fold(name) for names in (spec.columns, *spec.inputs.values()) for name in names}
+    unused_then, unused_now = _guessed_unusable(live), _guessed_unusable(data.schema)
+    held = [column.name for column in data.schema.columns if fold(column.name) in unused_then - chosen]
+    kept = {column.name: column.kind for column in live.columns if fold(column.name) in unused_now}
+    kept = {
+        name: kind for name, kind in kept.items() if "empty" not in data.schema.left_out.get(name, "empty")
+    }
+    if not held and not kept:
+        return data
+    changes = {"drop": [*spec.drop, *held], "columns": kept | spec.columns}
+    return _prepare(spec.model_copy(update=changes), cache, held)
+
+
+def _guessed_unusable(schema: Schema) -> set[str]:
+    return {fold(name) for name, why in schema.left_out.items() if why not in BY_THE_JOB}
+
+
+def _prepare(spec: DataSpec, cache: Path, held: list[str]) -> Prepared:
     try:
         found = sources.find(spec)
         stamp = found.stamp()
-        folder = cache / found.fingerprint(spec)
+        folder = cache / found.fingerprint(spec, held)
     except OSError as error:
         raise InputError(f"Cannot read {error.filename}: {error.strerror}.") from None
     if folder.is_dir():
@@ -43,7 +69,7 @@ def prepare(spec: DataSpec, cache: Path) -> Prepared:
         with files.scratch(cache) as draft, files.scratch(cache) as spill:
             draft.mkdir()
             spill.mkdir()
-            _build(spec, found, draft, spill)
+            _build(spec, found, held, draft, spill)
             if found.stamp() != stamp:
                 raise InputError("The data changed while it was being read. Run again once it is written.")
             files.commit(draft, folder)
@@ -67,9 +93,12 @@ def _sweep(cache: Path) -> None:
                 files.remove(path)
 
 
-def _build(spec: DataSpec, found: sources.Sources, folder: Path, spill: Path) -> None:
+def _build(spec: DataSpec, found: sources.Sources, held: list[str], folder: Path, spill: Path) -> None:
     reader = importlib.import_module(f"tfleet.data.{found.form}")  # each needs libraries of its own
     plan, source_blocks = reader.read(spec, found)
+    plan.left_out |= dict.fromkeys(
+        held, "the live version left it out; give it a kind in data.columns to add it"
+    )
     staged = stage(plan, source_blocks, folder, spill)
     rows = Rows(folder)
 

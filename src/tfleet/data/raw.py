@@ -1,6 +1,5 @@
 """Prepared rows as a client would send them, for the export's proof, the metrics and the gate."""
 
-import io
 from collections.abc import Iterator
 
 import numpy as np
@@ -9,7 +8,7 @@ import pyarrow as pa
 from tfleet.data.feeds import to_feeds
 from tfleet.data.prepared import Prepared, RawBatch
 from tfleet.data.rows import BLOCK_BYTES, Rows
-from tfleet.data.schema import IMAGE, Array, Schema, Target
+from tfleet.data.schema import Array, Schema, Target
 from tfleet.data.table import Batch, Header, batch_of
 from tfleet.data.text import category, distinct, label
 from tfleet.errors import InputError
@@ -43,26 +42,20 @@ def batches(prepared: Prepared, split: str, schema: Schema, limit: int | None) -
     for block in rows.blocks(prepared.indices(split)[:limit], most):
         batch = batch_of(rows.take(np.asarray(block), names), "The new data")
         part, start = slice(start, start + len(block)), start + len(block)
-        signature, feeds = "serving_default", to_feeds(batch, {c.name: c.kind for c in schema.columns})
-        if not image:
-            feeds |= {array.name: np.array(inputs[array.name][part], array.dtype) for array in schema.arrays}
-        elif inputs[image.name].shape[1:] == image.shape:
-            signature, feeds = "pixels", {"pixels": np.array(inputs[image.name][part], np.float32)}
-        else:  # that version's export resizes them
-            feeds = {IMAGE: np.array([_png(pixels) for pixels in inputs[image.name][part]], object)}
+        feeds = to_feeds(batch, {column.name: column.kind for column in schema.columns})
+        if image:
+            feeds["pixels"] = np.array(inputs[image.name][part], np.float32)
+        else:
+            feeds |= {name: np.array(values[part]) for name, values in inputs.items()}
         truth = [np.array(shaped[t.name][part]) if t.shape else _truth(batch, t) for t in schema.targets]
-        yield RawBatch(signature, feeds, truth, np.array(keys[block]))
+        yield RawBatch("pixels" if image else "serving_default", feeds, truth, np.array(keys[block]))
 
 
 def _match(array: Array, own: Schema) -> int:
     for place, ours in enumerate(own.arrays):
-        if (ours.image and array.image) or (ours.name, ours.shape, ours.image) == (
-            array.name,
-            array.shape,
-            array.image,
-        ):
+        if ours.model_dump(exclude={"vocabulary_size"}) == array.model_dump(exclude={"vocabulary_size"}):
             return place
-    raise InputError(f"The new data has no input {array.name!r} of shape {array.shape}.")
+    raise InputError(f"The new data has no {array.dtype} input {array.name!r} of shape {array.shape}.")
 
 
 def _match_target(target: Target, own: Schema) -> int:
@@ -80,11 +73,3 @@ def _truth(batch: Batch, target: Target) -> np.ndarray:
     values, places = distinct(batch.column(column))
     names = map(spelled.get, category(values).to_pylist(), label(values).to_pylist())
     return np.array(list(names), object)[places]
-
-
-def _png(pixels: np.ndarray) -> bytes:
-    from PIL import Image
-
-    file = io.BytesIO()
-    Image.fromarray(pixels[..., 0] if pixels.shape[-1] == 1 else pixels).save(file, "PNG", compress_level=1)
-    return file.getvalue()

@@ -8,6 +8,13 @@ from tfleet.data.text import listing
 from tfleet.errors import InputError
 from tfleet.job.data import ColumnKind, DataSpec
 
+# Reasons to leave a column out that are the job's choice, not a guess from the data.
+BY_THE_JOB = _DROPPED, _ID, _UNLISTED, _NO_TARGET = (
+    "dropped by the job",
+    "is the id",
+    "is in none of data.inputs",
+    "an autoencoder has no target",
+)
 _TASKS = {"number": "regression", "raw": "regression", "category": "classification"}
 
 
@@ -30,9 +37,9 @@ def assign(spec: DataSpec, header: Header, default_target: str | None = None) ->
             f"No target is given. Name what to predict with --target or data.target: {listing(names)}."
         )
     plan = Plan(id=own(spec.id) if spec.id else None, weight=own(spec.weight) if spec.weight else None)
-    plan.left_out = {own(name): "dropped by the job" for name in spec.drop}
+    plan.left_out = {own(name): _DROPPED for name in spec.drop}
     if plan.id:
-        plan.left_out[plan.id] = "is the id"
+        plan.left_out[plan.id] = _ID
 
     parts: dict[str, str] = {}
     claims = [(name, "the target") for name in targets] + [(plan.weight, "the weight")]
@@ -48,7 +55,7 @@ def assign(spec: DataSpec, header: Header, default_target: str | None = None) ->
 
     for name in targets:
         if spec.task == "autoencoder":
-            plan.left_out[name] = "an autoencoder has no target"
+            plan.left_out[name] = _NO_TARGET
         elif name in kinds and kinds[name] not in _TASKS:
             raise InputError(
                 f"The target {name!r} is given the kind {kinds[name]}. Expected number or category."
@@ -59,5 +66,5 @@ def assign(spec: DataSpec, header: Header, default_target: str | None = None) ->
     free = [name for name in names if name in inputs or name not in parts]
     if inputs:
         unlisted = [name for name in free if name not in inputs and kinds.get(name) != "embedding"]
-        plan.left_out |= dict.fromkeys(unlisted, "is in none of data.inputs")
+        plan.left_out |= dict.fromkeys(unlisted, _UNLISTED)
     return Roles(plan, [name for name in free if name not in plan.left_out], kinds, inputs)

@@ -48,7 +48,7 @@ class Sources:
         """Changes when a file is written to."""
         return [(status.st_size, status.st_mtime_ns) for status in (file.path.stat() for file in self.files)]
 
-    def fingerprint(self, spec: DataSpec) -> str:
+    def fingerprint(self, spec: DataSpec, held: list[str]) -> str:
         """The same for the same content and settings, wherever the files are."""
         self.digests = [checksum(file.path) for file in self.files]
         given = {key for key in ("path", "validation", "test") if isinstance(getattr(spec, key), list)}
@@ -56,7 +56,7 @@ class Sources:
             (file.split, file.label, digest) for file, digest in zip(self.files, self.digests, strict=True)
         ]
         settings = spec.model_dump(mode="json", exclude=given, exclude_defaults=True)
-        return hashlib.sha256(json.dumps([FORMAT, settings, content]).encode()).hexdigest()[:24]
+        return hashlib.sha256(json.dumps([FORMAT, settings, held, content]).encode()).hexdigest()[:24]
 
 
 def find(spec: DataSpec) -> Sources:
