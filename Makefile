@@ -13,17 +13,17 @@ $(ENV): pyproject.toml requirements.txt requirements-dev.txt | $(UV)
 	$(UV) pip install --quiet --python $(VENV) --compile-bytecode -r requirements.txt -r requirements-dev.txt -e .
 	@touch $@
 
--include k8s/cluster.mk
--include datasets/course.mk
+include k8s/cluster.mk
+include datasets/course.mk
 
-.PHONY: help install demo test lint pins chaos bench bench-gpu
+.PHONY: help install demo test lint pins chaos bench bench-size bench-gpu
 
 help: ## List these targets
 	@grep -hE '^[a-z-]+:.*## ' $(MAKEFILE_LIST) | sed -E 's/:.*## /\t/' | sort | expand -t 16
 
 install: $(ENV) ## Set up .venv with the pinned dependencies
 
-demo: $(ENV) ## Train on two workers, serve, and query over gRPC and REST
+demo: $(ENV) datasets/cache/wine.csv ## Train on two workers, serve, and query over gRPC and REST
 	$(VENV)/bin/python examples/demo.py
 
 test: $(ENV) ## Run the tests that need no cluster
@@ -35,8 +35,29 @@ lint: $(ENV) ## Check style, types and the direction of imports
 	$(VENV)/bin/mypy
 	$(VENV)/bin/lint-imports
 
+chaos: $(ENV) ## Inject 100 seeded faults into real runs, and compare their weights
+	$(VENV)/bin/python -m benchmarks.chaos
+
+BENCH := $(VENV)/.bench-installed
+$(BENCH): requirements-bench.txt $(ENV)
+	$(UV) pip install --quiet --python $(VENV) --compile-bytecode -r requirements.txt -r requirements-bench.txt
+	@touch $@
+
+bench: $(BENCH) data ## Time training, serving and predicting, each beside its baselines
+	$(VENV)/bin/python -m benchmarks.training $(ARGS)
+	$(VENV)/bin/python -m benchmarks.serving
+	$(VENV)/bin/python -m benchmarks.predict
+
+bench-size: $(ENV) ## Train on 10 million rows and on 100,000 images, and watch time and memory
+	$(VENV)/bin/python -m benchmarks.size
+
+bench-gpu: $(BENCH) data ## The training benchmarks on this machine's GPUs
+	$(UV) pip install --quiet --python $(VENV) -r requirements-gpu.txt
+	$(VENV)/bin/python -m benchmarks.training --gpu $(ARGS)
+
 COMPILE := $(UV) pip compile --quiet --no-header --no-annotate --python-version 3.11 --universal
 pins: | $(UV) ## Pin the dependencies again, from pyproject.toml
 	$(COMPILE) pyproject.toml --extra train -o requirements.txt
 	$(COMPILE) pyproject.toml --extra gpu -c requirements.txt -o requirements-gpu.txt
 	$(COMPILE) --group dev -c requirements.txt -o requirements-dev.txt
+	$(COMPILE) --group bench -c requirements.txt -o requirements-bench.txt

@@ -43,6 +43,8 @@ def fitted(name):
         class_weight=CLASS_WEIGHTS if name == "weighted_classes" else None,
         validation_data=keras.tree.map_structure(lambda values: values[TRAINING:], data),
         batch_size=BATCH,
+        # Over several batches, `fit` logs each output's validation loss as a mean of batch means.
+        validation_batch_size=ROWS if name == "branches" else None,
         epochs=EPOCHS,
         shuffle=False,
         callbacks=callbacks,

@@ -17,7 +17,7 @@ from widths import HIDDEN
 
 def build(task):
     print("building for", task.input_shape)
-    model = keras.Sequential([keras.Input(task.input_shape), keras.layers.Dense(HIDDEN, "relu"), keras.layers.Dense(task.units)])
+    model = keras.Sequential([keras.layers.Dense(HIDDEN, "relu"), keras.layers.Dense(task.units)])
     model.compile("adam", "mse")
     return model
 """

@@ -91,7 +91,7 @@ def test_a_diverging_loss_leaves_the_store_as_it_was(train, trained, store):
 
     shutil.copytree(Path(trained.export).parents[2], store)
     before = contents()
-    with pytest.raises(tfleet.InputError, match="diverged by step .* Lower the learning rate"):
+    with pytest.raises(tfleet.InputError, match=r"diverged by step .* Lower the learning rate"):
         train("made(layers.Dense(8), optimizer=keras.optimizers.SGD(100.0))")
     assert contents() == before
 

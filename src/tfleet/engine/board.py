@@ -2,6 +2,7 @@
 
 import time
 import uuid
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +19,7 @@ class Board:
         self._writers = {}
         for split in ("train", "validation"):
             (folder / split).mkdir(parents=True, exist_ok=True)
-            name = f"events.out.tfevents.{time.time():.0f}.{uuid.uuid4().hex[:8]}"
+            name = f"events.out.tfevents.{time.time_ns()}.{uuid.uuid4().hex[:8]}"  # read in name order
             self._writers[split] = tf.io.TFRecordWriter(str(folder / split / name))
             self._write(split, file_version="brain.Event:2")
             # Tells TensorBoard to forget the epochs that are about to be repeated.
@@ -40,15 +41,19 @@ class Board:
         summary = _Summary()
         for weight in weights:
             values = weight.numpy().astype(np.float64)
-            counts, edges = np.histogram(values, bins=30)
+            if not (values := values[np.isfinite(values)]).size:  # a mask may be made of infinities
+                continue
+            counts, edges = np.histogram(values, np.linspace(values.min(), values.max(), 31))
             histogram = {"min": edges[0], "max": edges[-1], "num": values.size, "sum": values.sum()}
             histogram |= {"bucket_limit": edges[1:], "bucket": counts}
             summary.value.add(tag=f"{weight.path}/histogram", histo=histogram)
         self._write("train", step=epoch, summary=summary)
 
     def flush(self) -> None:
-        for writer in self._writers.values():
-            writer.flush()
+        with suppress(tf.errors.OpError):  # a full disk is for the next checkpoint to report
+            for writer in self._writers.values():
+                writer.flush()
 
     def _write(self, split: str, **fields: Any) -> None:
-        self._writers[split].write(_Event(wall_time=time.time(), **fields).SerializeToString())
+        with suppress(tf.errors.OpError):
+            self._writers[split].write(_Event(wall_time=time.time(), **fields).SerializeToString())

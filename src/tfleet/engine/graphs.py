@@ -23,22 +23,25 @@ def _op_types(graph: Any) -> set[str]:
     }
 
 
+def _gather(window: Tensors, places: tf.Tensor, count: int) -> Tensors:
+    places = tf.reshape(places, [count])
+    return {name: tf.gather(values, places) for name, values in window.items()}
+
+
 class Graphs:
     def __init__(self, stepper: Stepper, team: Team, sample: Tensors, *, eager: bool) -> None:
         self._stepper, self._team, self._eager = stepper, team, eager
         self._batch = stepper.network.task.batch_size
         self._growth = growth.measure(stepper, sample) if team.size > 1 else None
-        self._step: Callable[..., None] = self._one_step
-        self._test: Callable[..., None] = self._one_test
+        self._step, self._test = self._function(self._one_step), self._function(self._one_test)
         self.step_graph: Any = None
         self.ops: set[str] = set()
         if not eager:
-            # Traced once for any batch length. Like `fit`, without AutoGraph.
-            rows = {name: tf.TensorSpec([None, *v.shape[1:]], v.dtype) for name, v in sample.items()}
-            signature = [rows, tf.TensorSpec([], tf.int32), tf.TensorSpec([], tf.float32)]
-            self._step = tf.function(self._one_step, input_signature=signature, autograph=False)
-            self._test = tf.function(self._one_test, input_signature=[rows], autograph=False)
-            self.step_graph = self._step.get_concrete_function().graph.as_graph_def()
+            # Each batch length gets its own trace: Keras weighs each output's logged loss by the static one.
+            length = max(team.shard(self._batch)[1], 1)
+            rows = {name: tf.TensorSpec([length, *v.shape[1:]], v.dtype) for name, v in sample.items()}
+            traced = self._step.get_concrete_function(rows, tf.TensorSpec([], tf.int32), tf.TensorSpec([]))
+            self.step_graph = traced.graph.as_graph_def()
             self.ops = _op_types(self.step_graph)
         self.peek = self._function(lambda: self._read(stepper.train_keys, reset=False))
         self.compile(xla=False)
@@ -64,7 +67,8 @@ class Graphs:
         stock = type(self._stepper.model).test_step is keras.Model.test_step
         self.train, self.score = self._function(self._train, xla), self._function(self._score, xla and stock)
 
-    def _function(self, function: Callable[..., Any], xla: bool = False) -> Callable[..., Any]:
+    def _function(self, function: Callable[..., Any], xla: bool = False) -> Any:
+        # Without AutoGraph, as `fit` does.
         return function if self._eager else tf.function(function, jit_compile=xla, autograph=False)
 
     def _one_step(self, rows: Tensors, step: tf.Tensor, share: tf.Tensor) -> None:
@@ -101,8 +105,7 @@ class Graphs:
             start, count = self._team.shard(length)
             # Not a slice, whose start XLA takes for a constant and compiles anew for each value.
             mine = tf.gather(order, index * self._batch + min(start, length - 1) + tf.range(max(count, 1)))
-            rows = {name: tf.gather(values, mine) for name, values in window.items()}
-            self._step(rows, offset + index, tf.constant(count / length))
+            self._step(_gather(window, mine, max(count, 1)), offset + index, tf.constant(count / length))
 
         self._each_batch(order.shape[0], first, stop, 1, run)
 
@@ -113,8 +116,7 @@ class Graphs:
             return results
 
         def run(index: tf.Tensor, length: int) -> None:
-            picked = index * self._batch + tf.range(length)
-            self._test({name: tf.gather(values, picked) for name, values in window.items()})
+            self._test(_gather(window, index * self._batch + tf.range(length), length))
 
         # Workers take whole batches in turn, so each row counts once and nothing is exchanged.
         rows = next(iter(window.values())).shape[0]

@@ -98,8 +98,10 @@ class _Judgement:
         for index, outcome in enumerate(scored.outcomes):
             weight = self._row_weights(outcome)
             error, constant = outcome.error * weight, outcome.constant_error * weight
-            passed = error.mean() < constant.mean() or self._more_often_right(index, outcome)
-            verdicts.append(self._verdict(index, error, constant, "a constant", passed))
+            verdict = self._verdict(index, error, constant, "a constant", error.mean() < constant.mean())
+            if not verdict.passed and (reason := self._on_accuracy(index, outcome)):
+                verdict = verdict.model_copy(update={"passed": True, "reason": reason})
+            verdicts.append(verdict)
         return min(verdicts, key=lambda verdict: verdict.passed)
 
     def against_live(self, scored: Scored, before: Scored, rows: np.ndarray, live: int) -> Verdict:
@@ -119,12 +121,18 @@ class _Judgement:
     def _row_weights(self, outcome: Outcome) -> Any:
         return 1 if self._weights is None else (by_row := self._weights[outcome.actual]) / by_row.mean()
 
-    def _more_often_right(self, index: int, outcome: Outcome) -> bool:
-        """An overconfident classifier can lose on probabilities and still be of use."""
+    def _on_accuracy(self, index: int, outcome: Outcome) -> str | None:
+        """An overconfident classifier can lose on probabilities, and still be right far more often."""
         if self._metric(index) != "brier":
-            return False
-        commonest = np.bincount(outcome.actual).max() / len(outcome.actual)
-        return bool(np.mean(outcome.actual == outcome.predicted) > commonest)
+            return None
+        rows = len(outcome.actual)
+        accuracy, commonest = (
+            np.mean(outcome.actual == outcome.predicted),
+            np.bincount(outcome.actual).max() / rows,
+        )
+        if accuracy <= commonest + _STANDARD_ERRORS * np.sqrt(commonest * (1 - commonest) / rows):
+            return None
+        return f"accuracy {accuracy:.3f} against {commonest:.3f} for a constant, on {rows:,} test rows"
 
     def _metric(self, index: int) -> str:
         if not self._schema.targets:

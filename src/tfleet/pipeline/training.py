@@ -7,6 +7,7 @@ from typing import Any
 
 from tfleet.data.prepare import prepare
 from tfleet.data.prepared import Prepared
+from tfleet.data.schema import Schema
 from tfleet.errors import InputError, Interrupted, TfleetError
 from tfleet.job import Job
 from tfleet.job.sources import source_files
@@ -14,7 +15,7 @@ from tfleet.pipeline import runs
 from tfleet.pipeline.progress import following, say
 from tfleet.pipeline.publish import publish
 from tfleet.report.drawing import drawing
-from tfleet.store import Store, files, rollout
+from tfleet.store import Store, files, rollout, versions
 from tfleet.store.run import Run
 from tfleet.supervise.children import ForkServer
 
@@ -24,7 +25,7 @@ def train(job: Job, store: Store, *, gang: Callable[[Run], None], promote: bool 
     ForkServer.start()
     code = source_files(job)
     with _leaving_no_scaffold(store):
-        data = prepare(job.data, store.data)
+        data = prepare(job.data, store.data, _live_schema(store, job.name))
         plan = runs.make_plan(job, store, data.fingerprint, code)
         store.create()
         with runs.open_run(store, plan, code) as (run, reason):
@@ -34,6 +35,13 @@ def train(job: Job, store: Store, *, gang: Callable[[Run], None], promote: bool 
                 result = _complete(run, data, gang, promote)
             runs.tidy(run)
     return result
+
+
+def _live_schema(store: Store, name: str) -> Schema | None:
+    if live := rollout.live(store, name):
+        with suppress(OSError, ValueError):  # the gate reports a damaged version
+            return Schema.model_validate_json((store.version(name, live) / versions.SCHEMA).read_bytes())
+    return None
 
 
 def _complete(run: Run, data: Prepared, gang: Callable[[Run], None], promote: bool) -> dict[str, Any]:

@@ -20,7 +20,7 @@ def can_isolate() -> bool:
         return holder is not None
 
 
-def _free_ports(count: int) -> list[int]:
+def free_ports(count: int) -> list[int]:
     with ExitStack() as stack:
         return [
             stack.enter_context(socket.create_server(("127.0.0.1", 0))).getsockname()[1] for _ in range(count)
@@ -38,7 +38,7 @@ class LocalGang:
         with ExitStack() as stack:
             network, ports = None, list(range(FIRST_PORT, FIRST_PORT + self.workers))
             if self.workers > 1 and self.open_ports:
-                ports = _free_ports(self.workers)
+                ports = free_ports(self.workers)
             elif self.workers > 1 and not (network := stack.enter_context(private_network())):
                 raise InputError(
                     f"{self.workers} workers need a private network namespace, which this system forbids. "

@@ -1,0 +1,178 @@
+"""Times `tfleet train` on the course jobs, each beside what a user would run instead."""
+
+import argparse
+import json
+import os
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import psutil
+
+ROOT = Path(__file__).parents[1]
+CIFAR_SAMPLE = ["--set", f"data.path={ROOT / 'datasets/cache/cifar10_subset.npz'}", "--epochs", "3"]
+
+
+@dataclass
+class Measured:
+    printed: dict
+    seconds: float
+    megabytes: int  # the largest resident size of any one process
+
+    @property
+    def rate(self) -> float:
+        return self.printed["examples_per_second"]
+
+
+def measure(*arguments: object, cores: set[int] | None = None) -> Measured:
+    """Runs a Python module that prints a JSON object last."""
+    with tempfile.TemporaryFile() as out, tempfile.TemporaryFile() as log:
+        start, most = time.perf_counter(), 0
+        pin = (lambda: os.sched_setaffinity(0, cores)) if cores else None
+        command = [sys.executable, "-m", *map(str, arguments)]
+        with psutil.Popen(command, stdout=out, stderr=log, cwd=ROOT, preexec_fn=pin) as process:
+            while process.poll() is None:
+                with suppress(psutil.Error):
+                    most = max(
+                        most, *(p.memory_info().rss for p in [process, *process.children(recursive=True)])
+                    )
+                with suppress(psutil.TimeoutExpired):
+                    process.wait(0.25)
+        seconds = time.perf_counter() - start
+        out.seek(0), log.seek(0)
+        if not (lines := out.read().splitlines()):
+            sys.exit(log.read().decode()[-3000:])
+        return Measured(json.loads(lines[-1]), seconds, most >> 20)
+
+
+def row(path: str, ours: Measured, baseline: str, theirs: Measured, target: str = "-") -> str:
+    cells = [
+        path,
+        f"{ours.rate:,.0f}",
+        baseline,
+        f"{theirs.rate:,.0f}",
+        f"**{ours.rate / theirs.rate:.1f}x**",
+        target,
+    ]
+    return f"| {' | '.join(cells)} | {ours.megabytes:,} / {theirs.megabytes:,} |"
+
+
+@dataclass
+class Bench:
+    store: Path
+    gpu: bool
+
+    def ours(self, job: str, *options: object, cores: set[int] | None = None) -> Measured:
+        store = tempfile.mkdtemp(dir=self.store)
+        flags = ["--store", store, "--json", *options, *(["--gpu"] if self.gpu else [])]
+        return measure("tfleet", "train", ROOT / f"trainers/{job}.yaml", *flags, cores=cores)
+
+    def stock(self, kind: str, ours: Measured, *options: str) -> Measured:
+        return measure("benchmarks.training_baselines", kind, ours.printed["run"], *options)
+
+    def against_fit(
+        self, path: str, ours: Measured, targets: tuple[str, str], xla: bool = True
+    ) -> Iterator[str]:
+        yield row(path, ours, "`fit` on arrays", self.stock("arrays", ours), targets[0])
+        # On a CPU, XLA does not finish a convolutional model in useful time.
+        tuned = [self.stock(kind, ours) for kind in ["tuned", "tuned-xla"][: 1 + (xla or self.gpu)]]
+        yield row(path, ours, "best-tuned `fit`", max(tuned, key=lambda measured: measured.rate), targets[1])
+
+    def dense(self) -> Iterator[str]:
+        ours = self.ours("insurance-relu", "--epochs", 4000)
+        yield from self.against_fit("insurance, dense 32-64-1", ours, ("30x", "5x"))
+
+    def workers(self) -> Iterator[str]:
+        ours = self.ours("insurance-relu", "--epochs", 300, "--workers", 2)
+        self.stock("save", ours)
+        for kind, name in (("tf-keras", "tuned `tf-keras` `fit`"), ("guide", "the guide's custom loop")):
+            theirs = measure(
+                "benchmarks.two_worker_baselines", kind, Path(ours.printed["run"], "examples.npz")
+            )
+            yield row("insurance, two workers", ours, name, theirs, "2.5x")
+
+    def command(self) -> Iterator[str]:
+        ours = self.ours("insurance-relu")
+        theirs = measure("benchmarks.plain_script", ROOT / "datasets/cache/insurance.csv")
+        cells = f"{ours.seconds:.1f} s | a Keras script | {theirs.seconds:.1f} s | **{theirs.seconds / ours.seconds:.1f}x**"
+        yield f"| insurance, the whole command | {cells} | 6x | {ours.megabytes:,} / {theirs.megabytes:,} |"
+
+    def untuned(self) -> Iterator[str]:
+        yield from self.against_fit("wine, 113 rows", self.ours("wine", "--epochs", 4000), ("-", "-"))
+        large = self.ours("housing-dense", "--set", "params.widths=[256,256]", "--batch-size", 256)
+        yield from self.against_fit("housing, dense 256-256, batch 256", large, ("-", "-"))
+
+    def signs(self) -> Iterator[str]:
+        yield from self.against_fit("SIGNS", self.ours("signs", "--epochs", 200), ("4x", "2x"))
+
+    def autoencoders(self) -> Iterator[str]:
+        yield from self.against_fit(
+            "letters, dense", self.ours("letters-dense", "--epochs", 300), ("2x", "-")
+        )
+        ours = self.ours("letters-conv", "--epochs", 30)
+        yield from self.against_fit("letters, convolutional", ours, ("2x", "-"), xla=False)
+
+    def cifar(self) -> Iterator[str]:
+        precision = self.reduced_precision()
+        ours = self.ours("cifar-cnn", *CIFAR_SAMPLE, "--set", f"train.precision={precision}")
+        path, target = f"CIFAR CNN, {precision}", "1.3x" if precision == "float32" else "2x"
+        yield row(path, ours, "`fit` on arrays, float32", self.stock("arrays", ours), target)
+        yield row(
+            path, ours, "tuned `fit`, same precision", self.stock("tuned", ours, "--precision", precision)
+        )
+
+    def augmented(self) -> Iterator[str]:
+        precision = self.reduced_precision()
+        ours = self.ours("cifar-augmented", "--epochs", 3, "--set", f"train.precision={precision}")
+        baseline = "`image_dataset_from_directory`, float32"
+        yield row(f"CIFAR JPEGs, augmented, {precision}", ours, baseline, self.stock("folder", ours), "2x")
+
+    def scaling(self) -> Iterator[str]:
+        one = self.ours(
+            "cifar-cnn", *CIFAR_SAMPLE, cores=None if self.gpu else {min(os.sched_getaffinity(0))}
+        )
+        cores = None if self.gpu else set(sorted(os.sched_getaffinity(0))[:2])
+        two = self.ours("cifar-cnn", *CIFAR_SAMPLE, "--workers", 2, "--batch-size", 256, cores=cores)
+        yield row("CIFAR CNN, two workers", two, "one such worker", one, "1.7x")
+
+    def reduced_precision(self) -> str:
+        if self.gpu:
+            return "mixed_float16"
+        return "mixed_bfloat16" if "_bf16" in Path("/proc/cpuinfo").read_text() else "float32"
+
+
+CASES: list[Callable[[Bench], Iterator[str]]] = [
+    Bench.dense,
+    Bench.workers,
+    Bench.command,
+    Bench.untuned,
+    Bench.signs,
+    Bench.autoencoders,
+    Bench.cifar,
+    Bench.augmented,
+    Bench.scaling,
+]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("cases", nargs="*", help=f"any of: {', '.join(case.__name__ for case in CASES)}")
+    parser.add_argument("--gpu", action="store_true", help="needs two GPUs for the two-worker rows")
+    options = parser.parse_args()
+    if not options.gpu:
+        os.environ["CUDA_VISIBLE_DEVICES"] = ""
+    print("| Path | tfleet, examples/s | Baseline | Examples/s | Ratio | Target | Peak MB, ours / theirs |")
+    print("|---|--:|---|--:|--:|--:|--:|")
+    with tempfile.TemporaryDirectory() as store:
+        for case in CASES:
+            if not options.cases or case.__name__ in options.cases:
+                for line in case(Bench(Path(store), options.gpu)):
+                    print(line, flush=True)
+
+
+if __name__ == "__main__":
+    main()
