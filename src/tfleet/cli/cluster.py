@@ -39,7 +39,7 @@ def _connect(context: str | None, namespace: str | None) -> "Cluster":
 
 
 @contextmanager
-def _toolbox(context: str | None, namespace: str | None, name: str | None = None) -> Iterator["Toolbox"]:
+def open_toolbox(context: str | None, namespace: str | None, name: str | None = None) -> Iterator["Toolbox"]:
     from tfleet.cluster.settings import Settings
     from tfleet.cluster.toolbox import toolbox
     from tfleet.names import check_name
@@ -174,7 +174,7 @@ def check(context: Context = None, namespace: Namespace = None) -> None:
 @app.command()
 def versions(name: Name, as_json: Json = False, context: Context = None, namespace: Namespace = None) -> None:
     """List a model's versions."""
-    with _toolbox(context, namespace, name) as box:
+    with open_toolbox(context, namespace, name) as box:
         print(box.run("tfleet", "versions", name, *(["--json"] if as_json else [])), end="")
 
 
@@ -183,7 +183,7 @@ def promote(name: Name, version: Version, context: Context = None, namespace: Na
     """Serve a version, and return once every replica answers with it."""
     from tfleet.cluster.rollouts import settle
 
-    with _toolbox(context, namespace, name) as box:
+    with open_toolbox(context, namespace, name) as box:
         box.run("tfleet", "promote", name, version)
         print(settle(box, name))
 
@@ -193,7 +193,7 @@ def rollback(name: Name, context: Context = None, namespace: Namespace = None) -
     """Serve the version that was live before, and return once every replica answers with it."""
     from tfleet.cluster.rollouts import settle
 
-    with _toolbox(context, namespace, name) as box:
+    with open_toolbox(context, namespace, name) as box:
         box.run("tfleet", "rollback", name)
         print(settle(box, name))
 
@@ -212,7 +212,7 @@ def canary(
 
     if stop == (version is not None):
         raise InputError("Expected either a VERSION to try, or --stop.")
-    with _toolbox(context, namespace, name) as box:
+    with open_toolbox(context, namespace, name) as box:
         print(stop_canary(box, name) if version is None else start_canary(box, name, version, share))
 
 
@@ -236,7 +236,7 @@ def predict(
             f"--out got {output}. Expected a file other than the input, in a folder that exists."
         )
     answer = f"/tmp/{output.name if output else 'predictions.csv'}"
-    with _toolbox(context, namespace, name) as box, tempfile.TemporaryDirectory() as folder:
+    with open_toolbox(context, namespace, name) as box, tempfile.TemporaryDirectory() as folder:
         box.upload(contents, PurePosixPath("/tmp/.input"))
         predict = ["tfleet", "predict", name, f"./{file.name}", "--server=tfleet-headless:8500", "-o", answer]
         box.run("env", "-C", "/tmp/.input", *predict, *command.args)
@@ -262,7 +262,7 @@ def upload(
     path = path.resolve()
     contents = archive.contents(path)
     folder = bundle.folder_for(contents, bundle.DATASETS)
-    with _toolbox(context, namespace) as box:
+    with open_toolbox(context, namespace) as box:
         box.provide({folder: contents})
     print(folder / path.name)
 
@@ -280,7 +280,7 @@ def download(
     from tfleet.store import Store, files
 
     runs = Store.at(store).runs(name)
-    with _toolbox(context, namespace, name) as box:
+    with open_toolbox(context, namespace, name) as box:
         remote = PurePosixPath(box.run(*IN_POD, "locate", name, *([] if run is None else [run])).strip())
         target = runs / remote.name
         if target.exists():

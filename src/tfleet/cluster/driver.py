@@ -4,6 +4,7 @@ import json
 import os
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 from tfleet import pipeline
 from tfleet.cluster import check, pods, replicas, training
@@ -13,13 +14,25 @@ from tfleet.cluster.gang import Gang
 from tfleet.cluster.launch import Launch
 from tfleet.cluster.manifests import STORE
 from tfleet.cluster.settings import Settings
-from tfleet.errors import REFUSED_BY_GATE, InputError
+from tfleet.errors import REFUSED_BY_GATE, InputError, Interrupted, TfleetError
 from tfleet.job import load_job
 from tfleet.store import Store, files
 
 
 def drive(job_file: Path, launch: Launch, *, promote: bool) -> int:
-    """Prints the result as its last line, and returns the exit code."""
+    """Prints the result or the error last, and returns the exit code."""
+    try:
+        result = _train(job_file, launch, promote)
+    except Interrupted:
+        raise  # another pod takes over
+    except (TfleetError, OSError) as error:
+        pods.say(f"{training.ERROR}{error}")
+        return getattr(error, "exit_code", TfleetError.exit_code)
+    pods.say(training.RESULT + json.dumps(result))
+    return 0 if result["gate"]["passed"] else REFUSED_BY_GATE
+
+
+def _train(job_file: Path, launch: Launch, promote: bool) -> dict[str, Any]:
     job, cluster, store = load_job(job_file), Cluster.inside(), Store.at(Path(STORE))
     gang = Gang(cluster, launch, os.environ["DRIVER_JOB"], os.environ["DRIVER_UID"])
     training.take_over(cluster, job.name, gang.driver_uid)
@@ -35,8 +48,7 @@ def drive(job_file: Path, launch: Launch, *, promote: bool) -> int:
             files.remove(folder)
     if result["live"]:
         pods.say(f"serving  {replicas.wait(store, job.name)}")
-    pods.say(training.RESULT + json.dumps(result))
-    return 0 if result["gate"]["passed"] else REFUSED_BY_GATE
+    return result
 
 
 def _require_closed_network(cluster: Cluster, launch: Launch) -> None:

@@ -1,5 +1,6 @@
 """Why a Job's pods are waiting or have died, in words for the user."""
 
+import re
 import sys
 import time
 from collections.abc import Callable
@@ -20,6 +21,7 @@ _ADVICE = {
     "OOMKilled": "It ran out of memory. Give it more with --memory, or use a smaller batch.",
 }
 _HOPELESS = ("ImagePullBackOff", "ErrImageNeverPull", "InvalidImageName")
+_SCHEDULER_ASIDES = " no new claims to deallocate| preemption:"
 _ORDINARY = ("ContainerCreating", "PodInitializing")
 
 
@@ -61,7 +63,7 @@ def ran_out_of_memory(pod: Object) -> bool:
 
 def _explained(details: Object) -> str:
     reason = details.get("reason", "")
-    message = details.get("message", "").partition(" preemption:")[0].strip().rstrip(".")
+    message = re.split(_SCHEDULER_ASIDES, details.get("message", ""))[0].strip().rstrip(".")
     return f"{reason}{': ' + message if message else ''}. {_ADVICE.get(reason, '')}".strip()
 
 

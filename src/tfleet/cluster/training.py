@@ -14,8 +14,8 @@ from tfleet.errors import REFUSED_BY_GATE, InputError, TfleetError
 from tfleet.job import Job
 from tfleet.names import check_name
 
-RESULT = "result   "  # begins the driver's last line
-ERROR = "error: "
+# The driver's log ends with one of these. They are unlike what a model's own code would print.
+RESULT, ERROR = "result   ", "failed   "
 _OUTAGE_SECONDS = 120
 
 
