@@ -184,3 +184,9 @@ def test_inspect_shows_the_data_part_and_leaves_no_store(versions, table, browse
     path = Path(done.stdout.splitlines()[-1])
     assert (tmp_path / "opened").read_text().strip() == path.as_uri()
     assert text(part(parse(path.read_text()), "data")) == text(part(page_of(versions[0]), "data"))
+
+
+def test_inspect_needs_no_target(table, tmp_path):
+    done = support.cli("inspect", table, "-o", tmp_path / "data.html")
+    assert "No --target" in done.stdout and "autoencoder" not in done.stdout
+    assert list(rows(part(parse((tmp_path / "data.html").read_text()), "data"))) == list(support.shop())

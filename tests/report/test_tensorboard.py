@@ -17,7 +17,23 @@ from tfleet.report.board import extend
 
 
 @pytest.fixture(scope="module")
-def board(versions, images, shelf):
+def restarted(images):
+    """Logs beside a run's own, of a worker that was lost in epoch 5 and resumed from epoch 2."""
+    import keras
+
+    from tfleet.engine.board import Board
+
+    odd = [keras.Variable(values, name="odd") for values in ([-float("inf"), 0.0], [1e20, 1e20], [])]
+    for first, last, loss in ((0, 5, 1.0), (2, 4, 2.0)):
+        writer = Board(Path(images.run, "tensorboard/restarted"), first)
+        for epoch in range(first, last):
+            writer.scalars(epoch, {"loss": loss})
+        writer.histograms(last - 1, odd)
+        writer.flush()
+
+
+@pytest.fixture(scope="module")
+def board(versions, images, restarted, shelf):
     command = [*COMMAND, "tensorboard", "line", "images", "--store", shelf, "--port", "0"]
     environment = os.environ | {"BROWSER": "true"}
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, env=environment) as process:
@@ -44,6 +60,12 @@ def test_scalars_are_the_runs_history(board, images, split, tag, key):
     assert {step + 1: value for _, step, value in json.loads(get(path))} == pytest.approx(
         dict(images.history[key])
     )
+
+
+def test_epochs_that_a_restart_repeats_are_shown_once(board):
+    _, get = board
+    path = "scalars/scalars?run=images/restarted/train&tag=epoch_loss"
+    wait_for(lambda: [point[1:] for point in json.loads(get(path))] == [[0, 1], [1, 1], [2, 2], [3, 2]], 30)
 
 
 def test_the_graph_names_the_models_layers(board):

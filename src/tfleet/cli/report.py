@@ -12,8 +12,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from tfleet.cli import options
-from tfleet.cli.cluster import Context, Namespace
-from tfleet.cli.cluster import _toolbox as open_toolbox
+from tfleet.cli.cluster import Context, Namespace, open_toolbox
 from tfleet.errors import InputError
 
 Versions = Annotated[

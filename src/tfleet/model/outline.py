@@ -33,13 +33,12 @@ def outline(network: Network, rows: Tensors) -> dict[str, Any]:
             tf.function(call, autograph=False).get_concrete_function()
     except Exception:  # the user's code may raise anything, and no diagram is worth a trained model
         tracer.layers = []
+    optimizer = getattr(model, "optimizer", None)
     return {
         "layers": tracer.layers,
         "parameters": _count(model.weights),
         "trainable": _count(model.trainable_weights),
-        "optimizer": type(getattr(model.optimizer, "inner_optimizer", model.optimizer)).__name__
-        if model.optimizer
-        else None,
+        "optimizer": optimizer and type(getattr(optimizer, "inner_optimizer", optimizer)).__name__,
         "batch_size": network.task.batch_size,
     }
 

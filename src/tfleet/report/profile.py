@@ -174,9 +174,9 @@ def _correlations(targets: list[Summary], inputs: list[Summary]) -> Correlations
     if len(series) < 2:
         return None
     columns = np.stack([values for _, values in series], axis=1, dtype=np.float64)
-    kept = np.arange(len(series))
+    kept = list(range(len(series)))
     if targets and targets[0].series:
-        kept = np.argsort([-np.nan_to_num(abs(pearson(columns[:, [0, i]])[0, 1])) for i in kept], stable=True)
+        kept.sort(key=lambda place: -np.nan_to_num(abs(pearson(columns[:, [0, place]])[0, 1])))
     kept = kept[:_MOST_CORRELATED]
     return Correlations([series[i][0] for i in kept], pearson(columns[:, kept]).tolist(), len(series))
 

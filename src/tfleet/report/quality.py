@@ -13,7 +13,7 @@ from tfleet.report.pictures import MOST_PICTURES, Picture, data_url
 from tfleet.report.profile import spread
 from tfleet.report.text import number
 
-MOST_TARGETS, MOST_CLASSES = 8, 20
+MOST_TARGETS, MOST_CLASSES = 8, 26
 
 
 class ClassScore(NamedTuple):

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 def number(value: float, digits: int = 4) -> str:
     if 10 ** (digits - 1) <= abs(value) < 1e12:
-        return f"{value:,.0f}"
+        return f"{value:,.0f}" if abs(value) >= 10_000 else f"{value:.0f}"  # a year has no comma
     return f"{value:.{digits}g}" if math.isfinite(value) else str(value)
 
 
