@@ -22,31 +22,46 @@ def _require_equal_lengths(arrays: Sequence[tf.Tensor]) -> None:
         _require(tf.equal(length, lengths[0]), "every input must have the same number of rows")
 
 
+def _table(entries: dict, keys: tf.DType, values: tf.DType) -> tf.lookup.StaticHashTable:
+    content = tf.constant(list(entries), keys), tf.constant(list(entries.values()), values)
+    return tf.lookup.StaticHashTable(tf.lookup.KeyValueTensorInitializer(*content), 0)
+
+
+class _Categories(tf.Module):
+    """Two lookups serve every column: a spelling's id, then that id's code in the column."""
+
+    def __init__(self, columns: list[Column]) -> None:
+        known = [column.codes() for column in columns]
+        spellings = dict.fromkeys(value for codes in known for value in codes)
+        ids = {value: number * len(columns) for number, value in enumerate(spellings, 1)}
+        codes = {ids[value] + i: code for i, each in enumerate(known) for value, code in each.items()}
+        self.ids, self.codes = _table(ids, tf.string, tf.int64), _table(codes, tf.int64, tf.int32)
+        # Unicode's lower case takes as long as all the rest of a small model.
+        self._encoding = "" if all(value.isascii() for value in spellings) else "utf-8"
+
+    def __call__(self, text: tf.Tensor) -> tf.Tensor:
+        """From text of shape [columns, rows] to codes of shape [rows, columns]."""
+        ids = self.ids.lookup(tf.strings.lower(tf.strings.strip(text), encoding=self._encoding))
+        return self.codes.lookup(tf.transpose(ids, [1, 0]) + list(range(text.shape[0])))
+
+
 class TableReader(tf.Module):
-    """Each kind of column is stacked and handled at once: one lookup table serves every category."""
+    """Each kind of column is stacked and handled at once."""
 
     def __init__(self, schema: Schema) -> None:
         groups = {key: schema.of_kind(*kinds) for key, kinds in _GROUPS.items()}  # type: ignore[arg-type]
         self._names = lambda: {key: [c.name for c in columns] for key, columns in groups.items() if columns}
-        self.table = self._table(groups["codes"]) if groups["codes"] else None
-
-    @staticmethod
-    def _table(columns: list[Column]) -> tf.lookup.StaticHashTable:
-        codes = {f"{i} {value}": code for i, c in enumerate(columns) for value, code in c.codes().items()}
-        return tf.lookup.StaticHashTable(
-            tf.lookup.KeyValueTensorInitializer(list(codes), list(codes.values()), tf.string, tf.int32), 0
-        )
+        if groups["codes"]:
+            self.categories = _Categories(groups["codes"])
 
     def __call__(self, inputs: Tensors) -> Tensors:
         # Stacking fails on unequal lengths, and transposing on any rank but 1.
+        stacks = {key: tf.stack([inputs[name] for name in names]) for key, names in self._names().items()}
         rows = {
-            key: tf.transpose(tf.stack([inputs[name] for name in names]), [1, 0])
-            for key, names in self._names().items()
+            key: self.categories(stack) if key == "codes" else tf.transpose(stack, [1, 0])
+            for key, stack in stacks.items()
         }
         _require_equal_lengths(list(rows.values()))
-        if self.table:
-            text = tf.strings.lower(tf.strings.strip(rows["codes"]), encoding="utf-8")
-            rows["codes"] = self.table.lookup(tf.add([f"{i} " for i in range(text.shape[1])], text))
         if "dates" in rows:
             rows["dates"] = _parse_dates(tf.strings.strip(rows["dates"]))
         return rows
