@@ -98,7 +98,8 @@ class Bench:
     def command(self) -> Iterator[str]:
         ours = self.ours("insurance-relu")
         theirs = measure("benchmarks.plain_script", ROOT / "datasets/cache/insurance.csv")
-        cells = f"{ours.seconds:.1f} s | a Keras script | {theirs.seconds:.1f} s | **{theirs.seconds / ours.seconds:.1f}x**"
+        ratio = theirs.seconds / ours.seconds
+        cells = f"{ours.seconds:.1f} s | a Keras script | {theirs.seconds:.1f} s | **{ratio:.1f}x**"
         yield f"| insurance, the whole command | {cells} | 6x | {ours.megabytes:,} / {theirs.megabytes:,} |"
 
     def untuned(self) -> Iterator[str]:

@@ -1,6 +1,6 @@
 """The two ways to train the dense insurance model on two workers without tfleet.
 
-`tf-keras` is Keras 2's `fit`, tuned. `guide` is Keras 3 in the custom loop of TensorFlow's multi-worker guide.
+`tf-keras` is Keras 2's `fit`, tuned. `guide` is Keras 3 in the custom loop of TensorFlow's own guide.
 """
 
 import json

@@ -20,6 +20,10 @@ from tfleet.link import Inbox, Message, pack
 FROZEN_SECONDS = 15
 
 
+def _environment() -> dict[str, str]:
+    return {**os.environ, "KERAS_BACKEND": "tensorflow", "TF_USE_LEGACY_KERAS": "0"}
+
+
 class ForkServer:
     _current: "ForkServer | None" = None
 
@@ -34,15 +38,13 @@ class ForkServer:
 
     def __init__(self) -> None:
         self._control, theirs = socket.socketpair()
-        quiet = {"TF_CPP_MIN_LOG_LEVEL": "1"}
-        fixed = {"KERAS_BACKEND": "tensorflow", "TF_USE_LEGACY_KERAS": "0", "TF_CONFIG": ""}
         with theirs:
             # A session of its own keeps Ctrl-C from the workers, and makes them one group to end.
             self._process = subprocess.Popen(
                 [sys.executable, "-P", "-m", "tfleet.supervise.forked", str(theirs.fileno())],
                 pass_fds=[theirs.fileno()],
                 stdout=subprocess.DEVNULL,
-                env={k: v for k, v in (quiet | dict(os.environ) | fixed).items() if v},
+                env=_environment(),
                 start_new_session=True,
             )
         atexit.register(self._close)
@@ -75,7 +77,7 @@ class Child:
         self._channel, self._inbox, self._ended = ForkServer.start().fork(), Inbox(), False
         self._heard, self._cpu_seconds = time.monotonic(), 0.0
         log.parent.mkdir(exist_ok=True)
-        context = {"cwd": str(Path.cwd()), "path": sys.path, "environment": dict(os.environ)}
+        context = {"cwd": str(Path.cwd()), "path": sys.path, "environment": _environment()}
         self.send(module=module, arguments=arguments, log=str(log), output=output, network=network, **context)
 
     def fileno(self) -> int:

@@ -85,6 +85,7 @@ def _child(link: Link, terminal: int) -> NoReturn:
             network.join(request["network"])  # needs the process to have one thread still
         link.listen()
         os.chdir(request["cwd"])
+        os.environ.clear()
         os.environ.update(request["environment"])
         sys.path[:] = request["path"]
         log = os.open(request["log"], os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o666)
