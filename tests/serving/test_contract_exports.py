@@ -5,6 +5,7 @@ import io
 import json
 import math
 import re
+import runpy
 import shutil
 import subprocess
 import sys
@@ -43,6 +44,12 @@ def build(task):
     model = keras.Model(inputs, keras.layers.Dense(task.units)(keras.layers.Dropout(0.5)(x)))
     model.compile("adam", "mse", jit_compile=True)
     return model
+
+def autoencoder(task):
+    layers = [keras.layers.Conv2D(2, 2, 2, name="encoder"), keras.layers.Conv2DTranspose(3, 2, 2)]
+    model = keras.Sequential([keras.Input(task.input_shape), *layers])
+    model.compile("adam", "mse")
+    return model
 """
 
 random = np.random.default_rng(0)
@@ -68,7 +75,11 @@ def exports(tmp_path_factory):
         "table": {"data": SHOP, "target": "tier"},
         "houses": {"data": EXAMPLES / "houses.csv", "target": "price"},
         "images": {"data": (PIXELS, np.array(["cat", "dog"])[np.arange(60) % 2])},
-        "autoencoder": {"data": folder / "pixels.npz", "settings": {"data.task": "autoencoder"}},
+        "autoencoder": {
+            "data": folder / "pixels.npz",
+            "model": f"{folder}/custom.py:autoencoder",
+            "settings": {"data.task": "autoencoder"},
+        },
         "custom": {"data": (ARRAYS, ARRAYS["signal"].sum(axis=1)), "model": f"{folder}/custom.py:build"},
     }
     store = Store.at(folder / "store")
@@ -131,6 +142,8 @@ def test_files_bytes_base64_and_pixels_give_one_answer(server, tmp_path, name):
         ("houses", "", {"area": [[1.0], [2.0]], "town": [["a"], ["b"]]}),
         ("houses", "", {"area": [1.0, 2.0], "town": ["a"]}),
         ("houses", "", {"area": 1.0, "town": "a"}),
+        ("houses", "", {"area": [1.0, 2.0], "town": [["a", "b"]]}),
+        ("houses", "", {"area": [1.0], "town": "a"}),
         ("images", "", {"image": ["not an image"]}),
         ("images", "pixels", {"pixels": np.ones((1, 8, 8, 1))}),
         ("images", "pixels", {"pixels": np.ones((8, 8, 3))}),
@@ -194,16 +207,18 @@ def test_predict_on_arrays_and_on_a_table_of_pixels(server, tmp_path):
 
 
 @pytest.mark.parametrize("example", ["stock_client.py", "tfleet_client.py", "curl.sh", "grpcurl.sh"])
-def test_the_examples(server, example):
+def test_the_examples(server, example, monkeypatch, capfd):
     program = example.removesuffix(".sh") if example.endswith(".sh") else None
     if program and not shutil.which(program):
         pytest.skip(f"{program} is missing")
     address = server.rest.removeprefix("http://") if program == "curl" else server.grpc
-    reply = json.loads(
-        subprocess.check_output(["sh" if program else sys.executable, EXAMPLES / example, address])
-    )
     if program:
-        reply = reply["predictions"] if program == "curl" else reply["outputs"]["prediction"]["floatVal"]
+        reply = json.loads(subprocess.check_output(["sh", EXAMPLES / example, address]))
+        reply = reply["predictions"] if program == "curl" else reply["outputs"]["prediction"]["float_val"]
+    else:
+        monkeypatch.setattr(sys, "argv", [example, address])
+        runpy.run_path(str(EXAMPLES / example))
+        reply = json.loads(capfd.readouterr().out)
     with Client("houses", server.grpc) as client:
         expected = client.predict({"area": [72, None], "town": ["Leeds", None]})["prediction"]
     np.testing.assert_allclose(reply, expected, rtol=1e-5)

@@ -113,6 +113,19 @@ def test_the_old_version_stays_when_a_new_one_fails_to_load(changing, spoil):
     promote(store, 1)
 
 
+def test_other_weights_under_the_same_number_are_loaded(changing):
+    store, server = changing
+    shutil.copytree(store.version("sign", 1), store.version("again", 1))
+    rollout.promote(store, "again", 1)
+    wait_until_served(store, "again", 1)
+    shutil.rmtree(store.model("again"))
+    shutil.copytree(store.version("sign", 2), store.version("again", 1))
+    rollout.promote(store, "again", 1)
+    wait_until_served(store, "again", 1)
+    assert server.predict("again", instances=[ROW])[1]["predictions"][0]["prediction"] == "above"
+    assert server.get("/v1/models/again")[1]["model_version_status"][0]["state"] == "AVAILABLE"
+
+
 def test_a_bad_config_or_entry_holds_up_nothing_else(changing):
     store, server = changing
     good = store.config.read_text()
@@ -134,10 +147,11 @@ def test_configs_that_tfleet_did_not_write_are_refused(tmp_path, text):
         read_config(tmp_path / "config")
 
 
-def test_it_listens_on_loopback_alone_and_prints_only_its_own_lines(embedded):
+def test_it_listens_on_loopback_alone_and_starts_without_noise(embedded):
     sockets = psutil.Process(embedded.process.pid).net_connections()
     assert {s.laddr.ip.removeprefix("::ffff:") for s in sockets if s.status == "LISTEN"} == {"127.0.0.1"}
-    assert all(re.match(r"\d\d:\d\d:\d\d (loaded|serving) ", line) for line in embedded.log().splitlines())
+    wait_for(lambda: re.search("serving gRPC", embedded.log()))
+    assert re.match(r"(\S+ loaded \w+ version \d\n)+\S+ serving gRPC", embedded.log())
 
 
 def test_unknown_models_add_no_series(embedded):

@@ -1,5 +1,6 @@
 """`tfleet predict`."""
 
+import signal
 import sys
 from contextlib import closing
 from pathlib import Path
@@ -40,6 +41,7 @@ def predict(
     from tfleet.client.remote import RemoteModel
     from tfleet.data.table import Reading
 
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that a half-written file is removed
     files.check_paths(file, out)
     model: Model
     if server:

@@ -1,6 +1,7 @@
 """`tfleet serve`."""
 
 import logging
+import signal
 from pathlib import Path
 from typing import Annotated
 
@@ -26,6 +27,8 @@ def serve(
         raise InputError(f"There is no store at {opened.root}. Train a model, or name a store with --store.")
     if config and not config.exists() and not (config := opened.root / config).exists():
         raise InputError(f"There is no config {config}. Leave out --config to serve the live versions.")
+    # Until the server takes over. A container's first process would otherwise ignore the signal.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     import_tensorflow("`tfleet serve`")
     from tfleet.serve import server
 

@@ -82,6 +82,11 @@ def joined(answers: list[Answer]) -> Answer:
     return Answer(outputs, first.classes)
 
 
+def reason(message: str) -> str:
+    """TensorFlow's message without the lines of node names that follow it."""
+    return message.partition("\n\t [[")[0].strip()
+
+
 def changed_midway() -> TfleetError:
     return TfleetError("Versions with different outputs each answered a part of the rows. Try again.")
 

@@ -57,7 +57,8 @@ def of_pixel_table(description: Description, table: Table) -> Iterator[Part]:
     if len(places) != math.prod(shape):
         raise InputError(
             f"{table.source} has {len(table.header):,} columns, but this model takes images. Expected JPEG "
-            f"or PNG files, arrays, or a table with {math.prod(shape):,} columns of pixels."
+            f"or PNG files, arrays, or a table with {math.prod(shape):,} columns of pixels. "
+            "Remove any others, such as a label, or add a header that names the pixels alike."
         )
     for batch in table.batches():
         signature, requests = inputs.chunks(description, {name: read_pixels(batch, places, shape)})

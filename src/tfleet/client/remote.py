@@ -11,7 +11,7 @@ import grpc
 from grpc import StatusCode
 
 from tfleet import wire
-from tfleet.client.model import Answer, Arrays, Description, Result, Schema, changed_midway
+from tfleet.client.model import Answer, Arrays, Description, Result, Schema, changed_midway, reason
 from tfleet.errors import InputError, TfleetError
 from tfleet.wire import messages
 
@@ -138,7 +138,7 @@ class RemoteModel:
             case StatusCode.NOT_FOUND:
                 return Refused(f"{server} does not serve this model or version ({details}).", code)
             case StatusCode.INVALID_ARGUMENT | StatusCode.FAILED_PRECONDITION:
-                return Refused(f"{server} refused the input: {details}", code)
+                return Refused(f"{server} refused the input: {reason(details)}", code)
             case StatusCode.DEADLINE_EXCEEDED:
                 return TfleetError(f"{server} did not answer within {self._timeout:g} s.")
             case StatusCode.UNAVAILABLE:

@@ -1,8 +1,10 @@
 """A model from the store, run in this process."""
 
+from importlib.util import find_spec
+
 from tfleet import wire
-from tfleet.client.model import Answer, Arrays, Description, Schema
-from tfleet.errors import InputError
+from tfleet.client.model import Answer, Arrays, Description, Schema, reason
+from tfleet.errors import InputError, TfleetError
 from tfleet.store import Store, rollout, versions
 
 
@@ -17,6 +19,10 @@ def choose_version(store: Store, name: str, version: int | None) -> int:
 
 class StoredModel:
     def __init__(self, store: Store, name: str, version: int) -> None:
+        if find_spec("tensorflow") is None:
+            raise TfleetError(
+                "Running a stored model needs TensorFlow. Install tfleet[train], or use a server."
+            )
         from tfleet.runtime import Servable
 
         self._version = version
@@ -38,4 +44,4 @@ class StoredModel:
         try:
             return Answer(self._servable.run(signature, feeds), self._schema.classes)
         except errors.InvalidArgumentError as error:
-            raise InputError(f"The model refused the input: {error.message}") from None
+            raise InputError(f"The model refused the input: {reason(error.message)}") from None

@@ -2,10 +2,10 @@
 
 import re
 import sys
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import IO, Any
+from typing import IO
 
 import numpy as np
 import pyarrow as pa
@@ -16,6 +16,8 @@ from tfleet.data.table import PARQUET
 from tfleet.data.text import is_plain, is_text
 from tfleet.errors import InputError
 from tfleet.store import files
+
+Append = Callable[[pa.RecordBatch], object]
 
 # What a spreadsheet would run. A sign alone, or before a number or a word, is a common class name.
 _FORMULA = r"(?s)^\s*(=.|[+@-].*[(|!])"
@@ -85,24 +87,28 @@ def _opened(out: Path | None) -> Iterator[IO[bytes]]:
 
 def write(batches: Iterable[pa.RecordBatch], out: Path | None, separator: str) -> int:
     """Writes one or more batches of the same columns, and returns the number of rows."""
-    count, writer = 0, None
-    with _opened(out) as file:
+    count = 0
+    with _opened(out) as file, ExitStack() as stack:
         for place, rows in enumerate(batches):
-            count += rows.num_rows
-            if is_parquet(out):
-                writer = writer or _parquet_writer(file, rows.schema)
-                writer.write_batch(rows)
-                continue
             if place == 0:
-                names = rows.schema.names
-                file.write(to_lines(pa.record_batch([[name] for name in names], names), separator))
-            file.write(to_lines(rows, separator))
-        if writer:
-            writer.close()
+                append = stack.enter_context(
+                    _parquet(file, rows) if is_parquet(out) else _text(file, rows, separator)
+                )
+            append(rows)
+            count += rows.num_rows
     return count
 
 
-def _parquet_writer(file: IO[bytes], schema: pa.Schema) -> Any:
+@contextmanager
+def _text(file: IO[bytes], first: pa.RecordBatch, separator: str) -> Iterator[Append]:
+    names = first.schema.names
+    file.write(to_lines(pa.record_batch([[name] for name in names], names), separator))
+    yield lambda rows: file.write(to_lines(rows, separator))
+
+
+@contextmanager
+def _parquet(file: IO[bytes], first: pa.RecordBatch) -> Iterator[Append]:
     from pyarrow import parquet
 
-    return parquet.ParquetWriter(file, schema)
+    with parquet.ParquetWriter(file, first.schema) as writer:
+        yield writer.write_batch

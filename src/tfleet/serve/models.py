@@ -19,6 +19,7 @@ from tfleet.errors import InputError
 from tfleet.runtime import Servable
 from tfleet.serve.batching import Arrays, Batcher
 from tfleet.serve.errors import RequestError
+from tfleet.serve.status import Stamp, stamp
 from tfleet.store import Store
 
 log = logging.getLogger(__name__)
@@ -66,8 +67,9 @@ def _run(servable: Servable, signature: str, feeds: dict[str, np.ndarray]) -> Ar
 
 
 class Version:
-    def __init__(self, number: int, servable: Servable) -> None:
+    def __init__(self, number: int, servable: Servable, written: Stamp) -> None:
         self.number = number
+        self.written = written
         self.servable = servable
         self.signatures = {
             name: Signature(servable, name) for name in servable.signatures if not name.startswith("__")
@@ -119,7 +121,7 @@ class Models:
             new = {}
             for number in wanted.get(name, []):
                 try:
-                    new[number] = old.get(number) or await self._load(name, number)
+                    new[number] = await self._load(name, number, old.get(number))
                 except Exception as error:  # whatever is wrong with these files, the others go on serving
                     reason = errors[f"{name}/{number}"] = str(error).strip().partition("\n")[0]
                     self._set_state(name, number, _State.END, reason)
@@ -128,19 +130,26 @@ class Models:
                 await self._replace(name, new)
         return errors
 
-    async def _load(self, name: str, number: int) -> Version:
+    async def _load(self, name: str, number: int, loaded: Version | None) -> Version:
+        folder = self._store.version(name, number)
+        # A store that was deleted and trained again has other weights under the same number.
+        written = stamp(folder / "saved_model.pb")
+        if loaded and written in (loaded.written, None):
+            return loaded
         self._set_state(name, number, _State.LOADING)
-        return Version(number, await asyncio.to_thread(Servable, self._store.version(name, number)))
+        return Version(number, await asyncio.to_thread(Servable, folder), written)
 
     async def _replace(self, name: str, new: dict[int, Version]) -> None:
         old = self.loaded.pop(name, {})
         if new:
             self.loaded[name] = new
-        for number in new.keys() - old.keys():
+        unchanged = {number for number in new if new[number] is old.get(number)}
+        for number in old.keys() - unchanged:
+            self._set_state(name, number, _State.END)
+        for number in new.keys() - unchanged:
             self._set_state(name, number, _State.AVAILABLE)
             log.info("loaded %s version %d", name, number)
-        for number in old.keys() - new.keys():
-            self._set_state(name, number, _State.END)
+        for number in old.keys() - unchanged:
             for signature in old[number].signatures.values():
                 await signature.batcher.finish()
             old.pop(number).servable.close()

@@ -16,10 +16,10 @@ Stamp = list[int] | None
 Report = Callable[[Stamp, dict[str, str]], None]
 
 
-def stamp(config: Path) -> Stamp:
-    """Tells one writing of a config from the next, even if both have the same text."""
+def stamp(file: Path) -> Stamp:
+    """Tells one writing of a file from the next, even if both have the same text."""
     try:
-        stat = config.stat()
+        stat = file.stat()
     except FileNotFoundError:
         return None
     return [stat.st_ino, stat.st_mtime_ns]
