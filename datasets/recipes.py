@@ -36,7 +36,7 @@ def wine(out: Path) -> None:
 
 
 def life(out: Path, source: Path) -> None:
-    """Fills gaps with the country's mean over all rows, as the course does, so that scores compare with its."""
+    """Fills gaps with the country's mean over all rows, as the course does, so that the scores compare."""
     rows = pd.read_csv(source).rename(columns=str.strip)
     gappy = rows.columns[rows.isna().any()].drop("Schooling")
     rows[gappy] = rows[gappy].fillna(rows.groupby("Country")[gappy].transform("mean"))

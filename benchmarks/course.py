@@ -1,0 +1,114 @@
+"""Trains every job in trainers/ with tfleet and with stock Keras's `fit`, and compares their test scores.
+
+Each score is kept under build/course, so an interrupted run goes on where it stopped. Delete that folder to
+measure again. Fails if a job is worse than stock Keras by more than seed noise.
+"""
+
+import argparse
+import json
+import shutil
+import statistics
+import sys
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+
+import tfleet
+from tfleet.job import load_job
+
+ROOT = Path(__file__).parents[1]
+SCORES = ROOT / "build/course"
+SEEDS = 5
+
+
+@dataclass(frozen=True)
+class Entry:
+    metric: str
+    course: float | None = None  # the figure that the course reports
+    images: bool = False  # and so one seed
+
+
+JOBS = {
+    "line-tape": Entry("r2"),
+    "line-keras": Entry("r2"),
+    "perceptron": Entry("accuracy"),
+    "life-sigmoid": Entry("r2", 0.93),
+    "life-adam": Entry("r2", 0.93),
+    "life-sgd": Entry("r2", 0.74),
+    "life-rmsprop": Entry("r2", 0.83),
+    "heart": Entry("accuracy", 0.70),
+    "wine": Entry("accuracy", 0.97),
+    "spine": Entry("accuracy"),
+    "insurance-relu": Entry("r2"),
+    "insurance-elu": Entry("r2"),
+    "insurance-custom-layers": Entry("r2"),
+    "insurance-custom-model": Entry("r2"),
+    "housing-linear": Entry("r2"),
+    "housing-dense": Entry("r2"),
+    "signs": Entry("accuracy", 0.692, images=True),
+    "letters-dense": Entry("mse", images=True),
+    "letters-conv": Entry("mse", images=True),
+    "cifar-cnn": Entry("accuracy", images=True),
+    "cifar-augmented": Entry("accuracy", images=True),
+}
+METRICS = {"r2": "R²", "accuracy": "accuracy", "mse": "MSE"}
+
+
+def measure(name: str, seed: int) -> dict:
+    from benchmarks.stock_fit import stock_score
+
+    kept, file = SCORES / f"{name}-{seed}.json", ROOT / f"trainers/{name}.yaml"
+    if not kept.exists():
+        data, metric = load_job(file).data, JOBS[name].metric
+        notes = [note.read_text() for p in data.path if (note := Path(f"{p}.stand-in")).exists()]
+        with tempfile.TemporaryDirectory() as folder:
+            settings = {}
+            if not data.test:
+                settings["data.test"] = shutil.copy(data.path[0], folder)
+                notes.append("scored on its training rows")
+            result = tfleet.train(file, store=Path(folder, "store"), seed=seed, settings=settings)
+            scores = {"tfleet": result.metrics[metric], "keras": stock_score(Path(result.run), metric)}
+        SCORES.mkdir(parents=True, exist_ok=True)
+        kept.write_text(json.dumps(scores | {"note": "; ".join(notes)}))
+    return json.loads(kept.read_text())
+
+
+def within_noise(entry: Entry, ours: list[float], stock: list[float]) -> bool:
+    """Noise is the range of stock Keras's seeds. One seed has none, so gets 5% of the score."""
+    noise = max(max(stock) - min(stock), 0.001) if len(stock) > 1 else 0.05 * stock[0]
+    ahead = statistics.median(ours) - statistics.median(stock)
+    return (-ahead if entry.metric == "mse" else ahead) >= -noise
+
+
+def cell(scores: list[float], metric: str) -> str:
+    form = ".4f" if metric == "mse" else ".3f"
+    spread = f" ({min(scores):{form}} to {max(scores):{form}})" if len(scores) > 1 else ""
+    return f"{statistics.median(scores):{form}}{spread}"
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("jobs", nargs="*", metavar="JOB", help="by default, all")
+    names = parser.parse_args().jobs or list(JOBS)
+    if unknown := set(names) - set(JOBS):
+        parser.error(f"there is no job {min(unknown)!r}. Expected one of: {', '.join(JOBS)}")
+    lines = ["| Job | Score | Course | Stock Keras | tfleet | Data |", "|---|---|---|---|---|---|"]
+    behind = []
+    for name in names:
+        entry = JOBS[name]
+        runs = [measure(name, seed) for seed in range(1 if entry.images else SEEDS)]
+        ours, stock = ([run[side] for run in runs] for side in ("tfleet", "keras"))
+        course = f"{entry.course:.2f}" if entry.course else ""
+        cells = [name, METRICS[entry.metric], course, cell(stock, entry.metric), cell(ours, entry.metric)]
+        lines.append(f"| {' | '.join(cells)} | {runs[0]['note']} |")
+        if not within_noise(entry, ours, stock):
+            behind.append(name)
+    SCORES.with_suffix(".md").write_text("\n".join(lines) + "\n")
+    print(*lines, sep="\n")
+    if behind:
+        print(f"Behind stock Keras by more than seed noise: {', '.join(behind)}", file=sys.stderr)
+    return bool(behind)
+
+
+if __name__ == "__main__":
+    sys.exit(main())
