@@ -35,5 +35,9 @@ def main() -> None:
     except TfleetError as error:
         print(f"error: {error}", file=sys.stderr)
         sys.exit(error.exit_code)
+    except ModuleNotFoundError as error:
+        sys.exit(
+            f"error: This command needs {error.name}. Install tfleet with its `train` extra: tfleet[train]."
+        )
     except OSError as error:  # a full disk, a read-only store, a port in use
         sys.exit(f"error: {error}")

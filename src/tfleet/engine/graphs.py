@@ -7,6 +7,7 @@ import keras
 import tensorflow as tf
 
 from tfleet.engine import growth
+from tfleet.engine.direct import Direct
 from tfleet.engine.sharing import shared_step
 from tfleet.engine.stepper import Stepper, assign
 from tfleet.engine.team import Team
@@ -65,11 +66,13 @@ class Graphs:
         self.xla = xla
         # A test_step may not compile where train_step does; only the stock one is known to.
         stock = type(self._stepper.model).test_step is keras.Model.test_step
-        self.train, self.score = self._function(self._train, xla), self._function(self._score, xla and stock)
+        self.train: Callable[..., Any] = self._train if self._eager else Direct(self._train, xla=xla)
+        self.score: Callable[..., Any] = (
+            self._score if self._eager else Direct(self._score, xla=xla and stock)
+        )
 
-    def _function(self, function: Callable[..., Any], xla: bool = False) -> Any:
-        # Without AutoGraph, as `fit` does.
-        return function if self._eager else tf.function(function, jit_compile=xla, autograph=False)
+    def _function(self, function: Callable[..., Any]) -> Any:
+        return function if self._eager else tf.function(function, autograph=False)  # as `fit` does
 
     def _one_step(self, rows: Tensors, step: tf.Tensor, share: tf.Tensor) -> None:
         if self._growth:
@@ -109,10 +112,10 @@ class Graphs:
 
         self._each_batch(order.shape[0], first, stop, 1, run)
 
-    def _score(self, window: Tensors | None, first: bool, last: bool) -> list[tf.Tensor]:
+    def _score(self, window: Tensors, first: bool, last: bool) -> list[tf.Tensor]:
         """Validates on a window. The `first` gives the training results, and the `last` the validation's."""
         results = [self._read(self._stepper.train_keys)] if first else []
-        if window is None:
+        if not window:
             return results
 
         def run(index: tf.Tensor, length: int) -> None:

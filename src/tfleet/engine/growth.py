@@ -51,7 +51,7 @@ def measure(stepper: Stepper, rows: Tensors) -> Growth:
         if not np.isfinite(reference) or reference <= 0:
             return default
         ratio, noise = twice @ once / reference, np.linalg.norm(once - again) / np.linalg.norm(once)
-        found = min(2, max(0, round(math.log2(max(ratio, 1e-9)))))
+        found = min(2, max(0, round(math.log2(max(float(ratio), 1e-9)))))
         if abs(ratio / 2**found - 1) > _TOLERANCE + noise:
             raise InputError(f"{what} is neither a mean nor a sum over the batch's rows, {_ADVICE}")
         return found

@@ -20,6 +20,7 @@ from tfleet.engine.team import Team
 from tfleet.errors import InputError, Interrupted
 from tfleet.link import Link
 from tfleet.model.build import first_rows
+from tfleet.model.features import Tensors
 from tfleet.model.network import Network
 from tfleet.store.run import Run
 
@@ -85,7 +86,7 @@ class Loop:
         self.graphs.compile(xla=True)
         try:  # a call that takes no step, and so only compiles
             _, window = next(self._train.windows(0))
-            self.graphs.train(window, self._train.batches.order(0, 0), np.zeros(3, np.int32))
+            self.graphs.train(window, tf.constant(self._train.batches.order(0, 0)), tf.zeros(3, tf.int32))
         except (tf.errors.InvalidArgumentError, tf.errors.UnimplementedError) as error:
             if wanted is True:
                 raise InputError(
@@ -100,7 +101,7 @@ class Loop:
             self._hooks.call("on_epoch_begin", epoch, {})
         per_window = batches.window_rows // batches.batch_size
         for index, window in self._train.windows(epoch, done // per_window):
-            order = batches.order(epoch, index)
+            order = tf.convert_to_tensor(batches.order(epoch, index))
             offset = epoch * batches.steps + index * per_window
             end = offset + math.ceil(len(order) / batches.batch_size)
             while self.step < end and not self._hooks.stopped:
@@ -111,13 +112,13 @@ class Loop:
                 break
         self._finish_epoch(epoch)
 
-    def _advance(self, window: Any, order: np.ndarray, offset: int, stop: int) -> None:
+    def _advance(self, window: Tensors, order: tf.Tensor, offset: int, stop: int) -> None:
         batch = self.step % self._task.steps_per_epoch
         if self._hooks.every_step:
             stop = self.step + 1
             self._hooks.call("on_train_batch_begin", batch, {})
         first, last, size = self.step - offset, stop - offset, self._task.batch_size
-        self.graphs.train(window, order, np.array([first, last, offset], np.int32))
+        self.graphs.train(window, order, tf.convert_to_tensor([first, last, offset], tf.int32))
         self.pace.count(min(last * size, len(order)) - first * size)
         self.step = stop
         if self._hooks.every_step:
@@ -132,7 +133,7 @@ class Loop:
             validated = dict(zip(self._stepper.test_keys, results[1].numpy().tolist(), strict=True))
             self._hooks.call("on_test_end", validated)
         else:
-            results, validated = self.graphs.score(None, True, True), {}
+            results, validated = self.graphs.score({}, True, True), {}
         logs = self._checked(results[0]) | {f"val_{key}": value for key, value in validated.items()}
         self._hooks.call("on_epoch_end", epoch, logs)
         self._logs = {

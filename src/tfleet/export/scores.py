@@ -66,7 +66,8 @@ def score(
     servable: "Servable", data: Prepared, schema: Schema, class_weights: np.ndarray | None = None
 ) -> Scored:
     """Runs the test rows through an export that was made with `schema`, as a client would send them."""
-    keys, parts, examples = [np.empty(0, np.uint64)], [], {}
+    keys, parts = [np.empty(0, np.uint64)], []
+    examples: dict[str, np.ndarray] = {}
     for batch in data.raw("test", schema):
         reply = servable.run(batch.signature, batch.feeds)
         keys.append(batch.keys)
@@ -117,7 +118,7 @@ def metrics(scored: Scored, schema: Schema) -> dict[str, float]:
     """Computed here because importing scikit-learn would add a second to every run. Tests compare the two."""
     if not schema.targets:
         return {"mse": float(scored.outcomes[0].error.mean())} if scored.outcomes else {}
-    found = {}
+    found: dict[str, float] = {}
     for index, (target, outcome) in enumerate(zip(schema.targets, scored.outcomes, strict=False)):
         values = (
             _class_metrics(outcome, len(target.classes))

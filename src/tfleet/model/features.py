@@ -72,7 +72,7 @@ def _vector(schema: Schema, rows: Tensors, name: str) -> tf.Tensor:
     """Numbers, date features, a flag for each column with gaps, then categories."""
     continuous, flags = [], []
     for key, kinds, transform in (("numbers", ("number", "raw"), _numbers), ("dates", ("date",), _dates)):
-        mine = {place: column for place, column in enumerate(schema.of_kind(*kinds)) if column.input == name}  # type: ignore[arg-type]
+        mine = {place: column for place, column in enumerate(schema.of_kind(*kinds)) if column.input == name}
         if mine:
             values, known = transform(list(mine.values()), _pick(rows[key], list(mine)))
             continuous.append(values)

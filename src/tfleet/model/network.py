@@ -63,9 +63,11 @@ class Network:
 
     def read_outputs(self, rows: Tensors) -> None:
         """Calls the model on some rows, which builds it, and chooses a head for each target."""
-        self._outputs = self.model.predict_step((self._feed(features.encode(self.schema, rows)),))
+        feed = self._feed(features.encode(self.schema, rows))
+        self._outputs = self.model.predict_step((feed,))
         if not self.schema.targets:
-            return self._check_autoencoder()
+            self._check_autoencoder(feed)
+            return
         outputs = keras.tree.flatten(self._outputs)
         places = keras.tree.flatten(self._by_target(range(len(self.schema.targets))))
         self.heads = [
@@ -78,7 +80,6 @@ class Network:
             )
             for index, target in enumerate(self.schema.targets)
         ]
-        return None
 
     def batch(self, rows: Tensors, seed: tf.Tensor | None = None) -> tuple[Any, ...]:
         """What `train_step` takes, given the step's `seed`; without one, what `test_step` takes."""
@@ -137,15 +138,22 @@ class Network:
         named = (layer for layer in self.layers() if layer.name == "encoder")
         return getattr(self.model, "encoder", None) or next(named, None)
 
-    def _check_autoencoder(self) -> None:
+    def _check_autoencoder(self, feed: Any) -> None:
         shape = self.task.input_shape
         if not tf.is_tensor(self._outputs) or math.prod(self._outputs.shape[1:]) != math.prod(shape):
             raise InputError(f"An autoencoder must give one output with the size of its input, {shape}.")
-        if self._encoder() is None:
+        if (encoder := self._encoder()) is None:
             raise InputError(
                 "The export returns an autoencoder's code, but this model has no encoder. "
                 'Make that part a nested model with name="encoder", or keep it in `self.encoder`.'
             )
+        try:
+            encoder(feed)
+        except ValueError:
+            raise InputError(
+                f"The export gets the code by calling the encoder on the model's input, of shape {shape}, "
+                "but the encoder does not take that. Move the layers that come before it into it."
+            ) from None
 
     def _reconstruct(self, original: tf.Tensor, *, feed: Any, output: tf.Tensor) -> dict[str, tf.Tensor]:
         (spec,) = self.task.inputs.values()

@@ -31,7 +31,7 @@ class ForkServer:
     def start(cls) -> "ForkServer":
         """This process's fork server. Call early: TensorFlow then loads while the data is prepared."""
         if importlib.util.find_spec("tensorflow") is None:
-            raise TfleetError("Training needs TensorFlow. Install tfleet with its `train` or `gpu` extra.")
+            raise ModuleNotFoundError("Training needs tfleet's `train` extra.", name="tensorflow")
         if cls._current is None or cls._current._process.poll() is not None:
             cls._current = cls()
         return cls._current
@@ -93,7 +93,8 @@ class Child:
         except OSError:
             received = b""
         self._heard = time.monotonic()
-        messages = self._inbox.feed(received) if received else [{"event": "exit", "code": -signal.SIGKILL}]
+        killed: Message = {"event": "exit", "code": -signal.SIGKILL}  # along with the fork server
+        messages = self._inbox.feed(received) if received else [killed]
         for message in messages:
             self.pid = message["pid"] if message["event"] == "pid" else self.pid
             self._ended |= message["event"] == "exit"
@@ -154,4 +155,5 @@ def call(module: str, arguments: dict[str, Any], log: Path) -> list[Message]:
             raise error_from(last)
         if last["event"] == "done":
             return said
-    raise TfleetError(f"The process for {log.stem} {cause_of_death(last)}, three times. See {log}.")
+        cause = cause_of_death(last)
+    raise TfleetError(f"The process for {log.stem} {cause}, three times. See {log}.")
