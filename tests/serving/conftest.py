@@ -1,3 +1,4 @@
+import resource
 import shutil
 from functools import partial
 
@@ -39,6 +40,9 @@ def copy_of_store(handmade_store, tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def embedded(handmade_store):
+    # The overload test opens more connections than the usual limit of 1,024 files allows.
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, 4096), hard))
     with servers.embedded(handmade_store.root) as server:
         yield server
 
