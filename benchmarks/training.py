@@ -11,10 +11,10 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
 import psutil
 
 ROOT = Path(__file__).parents[1]
-CIFAR_SAMPLE = ["--set", f"data.path={ROOT / 'datasets/cache/cifar10_subset.npz'}", "--epochs", "3"]
 
 
 @dataclass
@@ -119,7 +119,7 @@ class Bench:
 
     def cifar(self) -> Iterator[str]:
         precision = self.reduced_precision()
-        ours = self.ours("cifar-cnn", *CIFAR_SAMPLE, "--set", f"train.precision={precision}")
+        ours = self.ours("cifar-cnn", *self.cifar_sample(), "--set", f"train.precision={precision}")
         path, target = f"CIFAR CNN, {precision}", "1.3x" if precision == "float32" else "2x"
         yield row(path, ours, "`fit` on arrays, float32", self.stock("arrays", ours), target)
         yield row(
@@ -128,17 +128,24 @@ class Bench:
 
     def augmented(self) -> Iterator[str]:
         precision = self.reduced_precision()
-        ours = self.ours("cifar-augmented", "--epochs", 3, "--set", f"train.precision={precision}")
+        ours = self.ours("cifar-augmented", "--epochs", 2, "--set", f"train.precision={precision}")
         baseline = "`image_dataset_from_directory`, float32"
         yield row(f"CIFAR JPEGs, augmented, {precision}", ours, baseline, self.stock("folder", ours), "2x")
 
     def scaling(self) -> Iterator[str]:
         one = self.ours(
-            "cifar-cnn", *CIFAR_SAMPLE, cores=None if self.gpu else {min(os.sched_getaffinity(0))}
+            "cifar-cnn", *self.cifar_sample(), cores=None if self.gpu else {min(os.sched_getaffinity(0))}
         )
         cores = None if self.gpu else set(sorted(os.sched_getaffinity(0))[:2])
-        two = self.ours("cifar-cnn", *CIFAR_SAMPLE, "--workers", 2, "--batch-size", 256, cores=cores)
+        two = self.ours("cifar-cnn", *self.cifar_sample(), "--workers", 2, "--batch-size", 256, cores=cores)
         yield row("CIFAR CNN, two workers", two, "one such worker", one, "1.7x")
+
+    def cifar_sample(self) -> list[object]:
+        """Options for three epochs on 3,200 images: a step costs the same as on the full set."""
+        with np.load(ROOT / "datasets/cache/cifar10.npz") as full:
+            sample = {name: array[: 3200 if "train" in name else 256] for name, array in full.items()}
+        np.savez(self.store / "cifar.npz", **sample)
+        return ["--set", f"data.path={self.store / 'cifar.npz'}", "--epochs", 3]
 
     def reduced_precision(self) -> str:
         if self.gpu:

@@ -199,8 +199,12 @@ class Supervisor:
 
     @contextmanager
     def _catching_signals(self) -> Iterator[None]:
-        def stop(*_: object) -> None:
-            self._stop_by = self._stop_by or time.monotonic() + _STOP_SECONDS
+        def stop(number: int, _: object) -> None:
+            now = time.monotonic()
+            if self._stop_by is None:
+                self._stop_by = now + _STOP_SECONDS
+            elif number == signal.SIGINT and now > self._stop_by - _STOP_SECONDS + 1:
+                self._stop_by = now  # Ctrl-C pressed again, and not merely passed on by a parent
 
         with ExitStack() as stack:
             if threading.current_thread() is threading.main_thread():
