@@ -16,6 +16,7 @@ import numpy as np
 import pandas as pd
 from sklearn import ensemble, metrics
 from sklearn.model_selection import train_test_split
+from threadpoolctl import threadpool_limits
 
 import tfleet
 
@@ -52,7 +53,7 @@ def boosting(table: Table, split: int) -> float:
             x[name] = x[name].astype("category")
         elif (times := pd.to_datetime(x.pop(name), format="ISO8601", errors="coerce")).notna().all():
             x[name], x[f"{name} hour"] = times.astype("int64"), times.dt.hour
-            x[f"{name} weekday"] = times.dt.weekday
+            x[f"{name} weekday"] = times.dt.day_of_week
     x_train, x_test, y_train, y_test = train_test_split(x, y, test_size=0.2, random_state=split)
     if table.metric == "r2":
         return (
@@ -83,7 +84,8 @@ def main() -> int:
     leads = []
     for name in options.tables:
         table, splits = TABLES[name], range(options.splits)
-        theirs = np.mean([boosting(table, split) for split in splits])
+        with threadpool_limits(1):  # it is not timed, and its threads spin on a busy machine
+            theirs = np.mean([boosting(table, split) for split in splits])
         scores, seconds = np.transpose([ours(table, split) for split in splits])
         leads.append(scores.mean() - theirs)
         metric = "R²" if table.metric == "r2" else "AUC"

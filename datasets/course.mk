@@ -1,4 +1,4 @@
-.PHONY: data course
+.PHONY: data course test-course
 
 data: $(ENV) ## Fill datasets/cache, by download or from the folder that TFLEET_DATA names
 	$(VENV)/bin/python datasets/prepare.py
@@ -9,3 +9,6 @@ course: data ## Train every course job with tfleet and with stock Keras, and wri
 # One file alone. wine.csv, line.csv and perceptron.csv need no download.
 datasets/cache/%: | $(ENV)
 	$(VENV)/bin/python datasets/prepare.py '$*'
+
+test-course: $(ENV) ## Train all course jobs briefly on one and two workers, and query them through the server
+	TFLEET_ALL_JOBS=1 $(VENV)/bin/pytest tests/test_course.py

@@ -28,8 +28,8 @@ class Encode(keras.Layer):
 
         self.centre, self.scale = fixed("centre", shape[1]), fixed("scale", shape[1])
         if self.dimensions:
-            self.edge, self.slope, self.low = (
-                fixed(name, self.continuous, 1, _BINS) for name in ("edge", "slope", "low")
+            self.edge, self.slope, self.fill = (
+                fixed(name, self.continuous, 1, _BINS) for name in ("edge", "slope", "fill")
             )
             start = keras.initializers.RandomNormal(stddev=0.1)
             self.pieces = self.add_weight((self.continuous, _BINS, self.dimensions), start, name="pieces")
@@ -52,10 +52,11 @@ class Encode(keras.Layer):
             edges = ((edges - median) / spread).T[:, None, :]
             widths = np.diff(edges)
             slope = np.divide(1, widths, out=np.zeros_like(widths), where=widths > 1e-6)
-            filled = np.clip((((numbers - median) / spread).T[..., None] - edges[..., :-1]) * slope, 0, 1)
+            columns = zip(((numbers - median) / spread).T[..., None], edges[..., :-1], slope, strict=True)
+            means = [np.clip((x - edge) * rise, 0, 1).mean(axis=0) for x, edge, rise in columns]
             self.edge.assign(edges[..., :-1])
             self.slope.assign(slope)
-            self.low.assign(filled.mean(axis=1, keepdims=True))
+            self.fill.assign(np.stack(means)[:, None])
         return self.continuous + float(np.sum(share * (1 - share) * strength**2))
 
     def call(self, features: tf.Tensor) -> tf.Tensor:
@@ -64,7 +65,7 @@ class Encode(keras.Layer):
         parts = [2 * tf.asinh(numbers / 2), flags]  # straight in the bulk, logarithmic in the tails
         if self.dimensions:
             filled = tf.clip_by_value((tf.transpose(numbers)[..., None] - self.edge) * self.slope, 0, 1)
-            embedded = tf.transpose(tf.matmul(filled - self.low, self.pieces / 2), [1, 0, 2])
+            embedded = tf.transpose(tf.matmul(filled - self.fill, self.pieces / 2), [1, 0, 2])
             parts.append(tf.reshape(embedded, [-1, self.continuous * self.dimensions]))
         return tf.concat(parts, axis=1)
 

@@ -19,7 +19,7 @@ _MANY_ROWS = 100_000
 _OUTER_WEIGHTS = 1 << 20  # of the first and last layers, which fewer members keep to
 _EMBEDDED_NUMBERS = 256
 _EMBEDDING_WEIGHTS = 1 << 21
-_ARRAY_VALUES = 1 << 16
+_ARRAY_VALUES = 1 << 15
 
 
 def build(task: Task) -> keras.Model:
@@ -48,7 +48,7 @@ def build(task: Task) -> keras.Model:
         MemberDense(count, dropout, last=True, name=name, dtype="float32")(hidden)
         for name, count in zip(training.head_names(task), units, strict=True)
     ]
-    model = Ensemble(inputs, outputs)
+    model = Ensemble(inputs if len(inputs) > 1 else inputs[0], outputs)
     hurried = min(0.01, 0.5 / (task.epochs * task.steps_per_epoch))  # or a short run would end where it began
     optimizer = training.optimizer(task, max(min(0.001 / scarcity, 0.004), hurried), weight_decay=scarcity)
     model.compile(optimizer, [training.loss(output) for output in task.outputs.values()])
