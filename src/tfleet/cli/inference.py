@@ -4,40 +4,10 @@ import gc
 import importlib.util
 import logging
 import os
-import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
-from importlib.machinery import ModuleSpec
 from pathlib import Path
-from typing import Any, NoReturn, cast
 
 from tfleet.errors import TfleetError
-
-
-class _Absent:
-    """An import hook under which some modules fail to load, as if they were not installed."""
-
-    def __init__(self, modules: tuple[str, ...]) -> None:
-        self._modules = modules
-
-    def find_spec(self, name: str, *_: Any) -> Any:
-        return ModuleSpec(name, cast(Any, self)) if name in self._modules else None
-
-    def create_module(self, spec: ModuleSpec) -> NoReturn:
-        raise ModuleNotFoundError(spec.name)
-
-    exec_module = create_module
-
-
-@contextmanager
-def without(*modules: str) -> Iterator[None]:
-    """Hides slow optional imports from libraries that load them whenever they are installed."""
-    hook: Any = _Absent(modules)
-    sys.meta_path.insert(0, hook)
-    try:
-        yield
-    finally:
-        sys.meta_path.remove(hook)
+from tfleet.imports import without
 
 
 def import_tensorflow(needed_for: str, otherwise: str = "") -> None:

@@ -8,8 +8,9 @@ from typing import Annotated, Literal
 
 from typer import Argument, Option
 
-from tfleet.cli.inference import import_tensorflow, without
+from tfleet.cli.inference import import_tensorflow
 from tfleet.cli.options import DEFAULT_STORE, Name, StorePath
+from tfleet.imports import without
 
 
 def predict(

@@ -1,5 +1,6 @@
 """A worker process: joins its peers, builds the model, trains it, and leaves what the export needs."""
 
+import ctypes
 import math
 import signal
 import time
@@ -52,6 +53,10 @@ def main(link: Link, *, run: str, rank: int, threads: int, gpu: int | None) -> N
 def _use_devices(threads: int, gpu: int | None) -> None:
     tf.config.threading.set_intra_op_parallelism_threads(threads)
     tf.config.threading.set_inter_op_parallelism_threads(1 if threads <= 2 and gpu is None else 2)
+    if gpu is not None:
+        # TensorFlow 2.21's wheel leaves this folder out of its search path, and then skips every GPU.
+        for library in Path(tf.__file__).parents[1].glob("nvidia/cusolver/lib/libcusolver.so.*"):
+            ctypes.CDLL(str(library))
     found = tf.config.list_physical_devices("GPU")
     if gpu is not None and gpu >= len(found):
         raise TfleetError(

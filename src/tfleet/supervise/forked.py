@@ -16,13 +16,12 @@ from contextlib import suppress
 from typing import NoReturn
 
 from tfleet.errors import Interrupted, TfleetError
+from tfleet.imports import without
 from tfleet.link import Link, pack
 from tfleet.supervise import network
 from tfleet.supervise.tracebacks import users_traceback
 
 _PRELOAD = ("tfleet.engine.worker", "tfleet.export.saved_model", "tfleet.export.proof")
-# Keras imports these if it can, for features that a worker does not use. That doubles its start-up time.
-_NOT_FOR_KERAS = ("sklearn", "matplotlib", "pandas", "scipy")
 
 
 def serve(control: socket.socket) -> NoReturn:
@@ -49,12 +48,9 @@ def serve(control: socket.socket) -> NoReturn:
 
 def _preload() -> None:
     gc.disable()
-    sys.modules.update(dict.fromkeys(_NOT_FOR_KERAS))  # type: ignore[arg-type]
     with suppress(Exception):  # the first child will meet the same error, and report it
-        import keras  # noqa: F401
-    for name in _NOT_FOR_KERAS:
-        del sys.modules[name]
-    with suppress(Exception):
+        with without("sklearn", "matplotlib", "pandas", "scipy"):
+            importlib.import_module("keras")
         for name in _PRELOAD:
             importlib.import_module(name)
     gc.freeze()
