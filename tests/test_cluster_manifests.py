@@ -24,6 +24,12 @@ from tfleet.names import MAX_LENGTH
 ROOT = Path(__file__).parents[1]
 RUN = PurePosixPath("/store/runs/m/1")
 names = st.from_regex(rf"[a-z0-9]([a-z0-9_-]{{0,{MAX_LENGTH - 2}}}[a-z0-9])?", fullmatch=True)
+needs_kubectl = pytest.mark.skipif(not shutil.which("kubectl"), reason="kubectl is not installed")
+
+
+def kustomize(folder):
+    rendered = subprocess.run(["kubectl", "kustomize", folder], capture_output=True, check=True).stdout
+    return {(each["kind"], each["metadata"]["name"]): each for each in yaml.safe_load_all(rendered)}
 
 
 def gang(name="m", **options):
@@ -206,19 +212,12 @@ def test_the_manifests_name_this_releases_images():
     assert_restricted(server)
 
 
-@pytest.mark.skipif(not shutil.which("kubectl"), reason="kubectl is not installed")
+@needs_kubectl
 @pytest.mark.parametrize("overlay", ["cpu", "gpu", "kind"])
 def test_an_overlay_renders_both_tracks(overlay):
-    rendered = subprocess.run(
-        ["kubectl", "kustomize", ROOT / "k8s/overlays" / overlay], capture_output=True, check=True
-    )
-    servers = {
-        each["metadata"]["name"]: pod(each)
-        for each in yaml.safe_load_all(rendered.stdout)
-        if each["kind"] == "Deployment"
-    }
+    objects = kustomize(ROOT / "k8s/overlays" / overlay)
     for track, config in {"stable": "models", "canary": "canary"}.items():
-        [server] = servers[f"tfleet-{track}"]["containers"]
+        [server] = pod(objects["Deployment", f"tfleet-{track}"])["containers"]
         assert {"name": "MODEL_CONFIG", "value": f"/store/{config}.config"} in server["env"]
         assert {"name": "store", "mountPath": "/store", "readOnly": True} in server["volumeMounts"]
         assert (
@@ -226,3 +225,16 @@ def test_an_overlay_renders_both_tracks(overlay):
             == server["image"].endswith("-gpu")
             == (overlay == "gpu")
         )
+
+
+@needs_kubectl
+def test_the_manuals_overlay_and_pod_patch(tmp_path):
+    overlay, patch = re.findall(r"```yaml\n(.*?)```", (ROOT / "docs/cluster.md").read_text(), re.DOTALL)
+    (tmp_path / "patch.yaml").write_text(patch)
+    assert "nodeSelector" in pod(gang(pod_patch=read_patch(tmp_path / "patch.yaml"))[-1])
+    (tmp_path / "tfleet").symlink_to(ROOT)
+    (tmp_path / "ours").mkdir()
+    (tmp_path / "ours/kustomization.yaml").write_text(overlay)
+    objects = kustomize(tmp_path / "ours")
+    assert objects["ConfigMap", "tfleet"]["data"]["gpuImage"] == "registry.example.com/tfleet-gpu:1"
+    assert objects["PersistentVolumeClaim", "tfleet-store"]["spec"]["storageClassName"] == "nfs"

@@ -1,6 +1,7 @@
 """Every kind of rollout under steady gRPC and REST load. No request may fail."""
 
 import json
+import re
 import signal
 from contextlib import contextmanager
 from itertools import count
@@ -9,18 +10,19 @@ import pytest
 
 from tests.cluster.harness import stack
 from tests.cluster.harness.cluster import eventually, finish
+from tests.cluster.harness.tools import REPOSITORY
 
 ROW = {"a": 1.0, "b": -1.0}
 
 
 @pytest.fixture(scope="module", autouse=True)
-def first_version(cluster, toolbox, job):
-    """Trained with nothing but kubectl and k8s/jobs."""
-    [pod] = cluster.get("pods", "batch.kubernetes.io/job-name=tfleet-toolbox")
-    toolbox.run("mkdir", "-p", "/store/jobs")
-    cluster.run("kubectl", "cp", job.parent, f"tfleet/{pod['metadata']['name']}:/store/jobs/example")
-    cluster.run("kubectl", "apply", "-f", "k8s/jobs/train.yaml")
-    assert json.loads(cluster.tfleet("logs", "example", "--json").stdout)["version"] == 1
+def first_version(cluster, toolbox, job, tmp_path_factory):
+    """Trained with nothing but kubectl, by the manual's own commands."""
+    [script] = re.findall(r"```sh\n(.*?)```", (REPOSITORY / "docs/cluster.md").read_text(), re.DOTALL)
+    folder = tmp_path_factory.mktemp("kubectl")
+    (folder / "k8s").symlink_to(REPOSITORY / "k8s")
+    (folder / "my-job").symlink_to(job.parent)
+    assert "points version 1 on 3 of 3 replicas" in cluster.run("sh", "-ec", script, cwd=folder).stdout
 
 
 @pytest.fixture

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
+from ssl import SSLError
 from typing import IO, Any
 
 from websocket import WebSocketException
@@ -47,7 +48,7 @@ class _Command:
                 self._receive(1)
             self._receive(0)
             return self.socket.returncode
-        except (WebSocketException, ConnectionError, TypeError, KeyError, ValueError):
+        except (WebSocketException, ConnectionError, SSLError, TypeError, KeyError, ValueError):
             return None  # `returncode` raises the last three when the pod sent none
         finally:
             self.socket.close()
