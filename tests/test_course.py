@@ -14,6 +14,7 @@ import tarfile
 import threading
 from pathlib import Path
 
+import keras
 import numpy as np
 import pandas as pd
 import pytest
@@ -25,9 +26,13 @@ from benchmarks import course
 from tests import support
 from tests.serving import servers
 from tfleet.data.prepare import prepare
+from tfleet.data.prepared import Prepared
 from tfleet.job import load_job
+from tfleet.model import features
+from tfleet.model.task import Input, Output
 from tfleet.serve.status import wait_until_served
 from tfleet.store import Store, rollout
+from tfleet.store.run import Run
 
 JOBS = sorted(path.stem for path in (support.ROOT / "trainers").glob("*.yaml"))
 TRAINED = JOBS if os.environ.get("TFLEET_ALL_JOBS") else ["letters-conv", "line-tape", "signs"]
@@ -117,13 +122,12 @@ def test_the_benchmark_covers_all_21_jobs(project):
 
 
 @pytest.mark.parametrize("name", TRAINED)
-def test_a_job_trains_on_one_and_two_workers_and_answers_through_the_server(name, job_file, served):
+def test_a_job_trains_on_one_and_two_workers_and_answers_through_the_server(name, job_file, served, tmp_path):
     store, server = served
     file, answers = job_file(name), []
     rows = some_rows(name, load_job(file).data.path[0])
     for workers in (1, 2):
         result = tfleet.train(file, store=store.root, workers=workers, epochs=1, promote=False)
-        assert (Path(result.export) / "model.keras").exists()
         rollout.promote(store, name, result.version)  # one epoch need not pass the gate
         wait_until_served(store, name, result.version)
         with tfleet.Client(name, server.grpc) as client:
@@ -134,6 +138,20 @@ def test_a_job_trains_on_one_and_two_workers_and_answers_through_the_server(name
         assert np.isfinite(answers[-1]).all()
     if name not in RANDOM:
         np.testing.assert_allclose(*answers, rtol=0.02, atol=0.02 * np.abs(answers[0]).mean())
+    assert_reloads(file, result, tmp_path / "alone.weights.h5")
+
+
+def assert_reloads(file, result, weights):
+    """Whole, with its optimizer; and as an architecture in JSON, with the weights alone."""
+    runpy.run_path(str(load_job(file).model.path))  # registers its classes
+    whole = keras.saving.load_model(Path(result.export, "model.keras"))
+    assert whole.optimizer.iterations.numpy() == result.steps
+    (spec,) = features.describe(Prepared(Run(Path(result.run)).data).schema).values()
+    x = np.random.default_rng(0).random((2, *spec.shape), np.float32)
+    rebuilt = keras.models.model_from_json(whole.to_json())
+    whole.save_weights(weights)
+    rebuilt.load_weights(weights)
+    np.testing.assert_array_equal(rebuilt(x), whole(x))
 
 
 @pytest.mark.parametrize(
@@ -154,8 +172,6 @@ def test_a_job_has_the_courses_rows_and_columns(name, rows, columns, job_file, t
 
 def test_signs_sums_its_loss_but_logs_the_mean_over_examples():
     signs = runpy.run_path(str(support.ROOT / "trainers/signs.py"))
-    from tfleet.model.task import Input, Output
-
     task = tfleet.Task({"x": Input((2,))}, {"y": Output("multiclass", (3,))}, 5, 3, 1, {}, lambda: None)
     model = signs["build"](task)
     logits = np.array([[1, 1, 1], [0, 0, 0], [0, 0, 0]], np.float32)
