@@ -74,8 +74,9 @@ def measure(name: str, seed: int) -> dict:
 
 
 def within_noise(entry: Entry, ours: list[float], stock: list[float]) -> bool:
-    """Noise is the range of stock Keras's seeds. One seed has none, so gets 5% of the score."""
-    noise = max(max(stock) - min(stock), 0.001) if len(stock) > 1 else 0.05 * stock[0]
+    """Noise is the range of stock Keras's middle seeds, as one that fails to train would excuse anything."""
+    middle = sorted(stock)[1:-1]
+    noise = max(middle[-1] - middle[0], 0.01) if middle else 0.05 * stock[0]
     ahead = statistics.median(ours) - statistics.median(stock)
     return (-ahead if entry.metric == "mse" else ahead) >= -noise
 
@@ -107,7 +108,7 @@ def main() -> int:
     print(*lines, sep="\n")
     if behind:
         print(f"Behind stock Keras by more than seed noise: {', '.join(behind)}", file=sys.stderr)
-    return bool(behind)
+    return int(bool(behind))
 
 
 if __name__ == "__main__":

@@ -184,7 +184,7 @@ def test_signs_sums_its_loss_but_logs_the_mean_over_examples():
 
 
 def test_the_benchmark_tells_a_worse_score_from_noise():
-    accuracy, error, stock = course.Entry("accuracy"), course.Entry("mse"), [0.78, 0.80, 0.82]
+    accuracy, error, stock = course.Entry("accuracy"), course.Entry("mse"), [0.1, 0.78, 0.80, 0.82, 0.83]
     assert course.within_noise(accuracy, [0.77], stock) and not course.within_noise(accuracy, [0.75], stock)
     assert course.within_noise(error, [0.01], [0.02]) and not course.within_noise(error, [0.03], [0.02])
 
