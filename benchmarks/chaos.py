@@ -46,7 +46,9 @@ def build(task):
     ]
     model = keras.Sequential([keras.Input(task.input_shape), *hidden, layers.Dense(1, "sigmoid")])
     model.compile(keras.optimizers.Adam(0.003), "binary_crossentropy", metrics=["accuracy"])
-    return model, [keras.callbacks.ReduceLROnPlateau(patience=3, factor=0.8)]
+    # However fast the machine, the run must last until its faults have landed.
+    pause = keras.callbacks.LambdaCallback(on_epoch_end=lambda *_: time.sleep(0.08))
+    return model, [keras.callbacks.ReduceLROnPlateau(patience=3, factor=0.8), pause]
 
 
 def train(store: Path, *, workers: int = 2, epochs: int = 60) -> tfleet.Result:
@@ -55,7 +57,7 @@ def train(store: Path, *, workers: int = 2, epochs: int = 60) -> tfleet.Result:
     labels = (images[:, :4].mean(axis=(1, 2, 3)) > images[:, 4:].mean(axis=(1, 2, 3))).astype(int)
     options = {
         "epochs": epochs,
-        "patience": 30,
+        "patience": 45,
         "checkpoint_seconds": 0,
         "augment": {"flip": True, "zoom": 0.1},
     }

@@ -23,6 +23,7 @@ def show_result(result: dict[str, Any], *, as_json: bool) -> None:
         state = "is live" if result["live"] else f"is kept, not served; `promote {name} {version}` serves it"
         print(f"version  {name} {version} {state}")
         print(f"export   {result['export']}")
+        print(f"report   {result['run']}/report.html")
     if not gate["passed"]:
         raise typer.Exit(REFUSED_BY_GATE)
 

@@ -71,7 +71,8 @@ class Team:
         buckets: list[list[int]] = [[]]
         sizes = [tensor.shape.num_elements() for tensor in tensors]
         for index in reversed(range(len(tensors))):
-            if sum(sizes[i] for i in buckets[-1]) >= _BUCKET_VALUES:
+            # A large tensor travels alone, and so is not copied.
+            if sum(sizes[i] for i in [*buckets[-1], index]) > _BUCKET_VALUES:
                 buckets.append([])
             buckets[-1].append(index)
         results = list(tensors)
