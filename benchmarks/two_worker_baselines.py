@@ -45,9 +45,7 @@ def work(kind: str, arrays: str, rank: int) -> float:
         def learn(x, y):
             with tf.GradientTape() as tape:
                 guess = model(x, training=True)
-                loss = tf.nn.compute_average_loss(
-                    keras.losses.mean_squared_error(y, guess), global_batch_size=BATCH
-                )
+                loss = tf.nn.compute_average_loss(tf.square(y - guess), global_batch_size=BATCH)
             optimizer.apply_gradients(zip(tape.gradient(loss, model.weights), model.weights, strict=True))
             for metric in metrics:
                 metric.update_state(y, guess)

@@ -3,6 +3,7 @@
 import json
 import re
 import signal
+import time
 from contextlib import contextmanager
 from itertools import count
 
@@ -48,23 +49,28 @@ def versions(toolbox):
 
 
 def test_publish_rollback_canary_and_promote(cluster, toolbox, job, load):
-    with load("a publish, a rollback, two canaries and a promotion") as replies:
+    with load("a publish and a rollback") as replies:
         cluster.tfleet("train", job, "--epochs", "30", "--set", "gate.tolerance=1")
         assert versions(toolbox) == [2, 2, 2]
         assert "version 1 on 3 of 3" in cluster.tfleet("rollback", "points").stdout
         assert versions(toolbox) == [1, 1, 1]
+    assert set(replies["plain_grpc"]) == {"version 1", "version 2"}
+    assert len(replies["rest"]) == len(replies["client"]) == 2
 
+    with load("a canary") as replies:
         assert "25%" in cluster.tfleet("canary", "points", "2", "--share", "10", code=2).stderr
         assert "25% of the traffic" in cluster.tfleet("canary", "points", "2", "--share", "30").stdout
         assert versions(toolbox) == [1, 1, 1, 2]
+        time.sleep(45)  # a client looks for new replicas when a server closes an old connection
+    assert len(replies["client"]) == 2, "a client that was already connected never reached the fourth replica"
+
+    with load("a second canary and its promotion"):
         cluster.tfleet("canary", "points", "--stop")
         assert set(versions(toolbox)) == {1}
 
         cluster.tfleet("canary", "points", "2")
         cluster.tfleet("promote", "points", "2")
         assert set(versions(toolbox)) == {2}
-    assert set(replies["plain_grpc"]) == {"version 1", "version 2"}
-    assert len(replies["rest"]) == len(replies["client"]) == 2
     listing = json.loads(cluster.tfleet("versions", "points", "--json").stdout)
     assert (listing["live"], listing["canary"]) == (2, None)
     assert cluster.get("deployments", "tfleet/track=canary")[0]["spec"]["replicas"] == 0
