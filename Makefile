@@ -33,7 +33,7 @@ lint: $(ENV) ## Check style, types and the direction of imports
 	$(VENV)/bin/ruff check .
 	$(VENV)/bin/ruff format --check .
 	$(VENV)/bin/mypy
-	$(VENV)/bin/lint-imports
+	$(VENV)/bin/lint-imports --no-logo
 
 chaos: $(ENV) ## Inject 100 seeded faults into real runs, and compare their weights
 	$(VENV)/bin/python -m benchmarks.chaos

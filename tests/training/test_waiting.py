@@ -99,7 +99,7 @@ def frozen(store):
 def cases(table, tmp_path_factory):
     ForkServer.start()
     folder = tmp_path_factory.mktemp("waiting")
-    slow = {"params": {"epoch_seconds": FROZEN_SECONDS + 5, "export_seconds": FROZEN_SECONDS + 5}}
+    slow = {"params": {"epoch_seconds": FROZEN_SECONDS + 5, "export_seconds": 60}}
     with ThreadPoolExecutor(5) as pool:
         yield {
             "late": pool.submit(on_two_machines, table, folder / "late", lambda *_: time.sleep(60)),

@@ -43,7 +43,17 @@ class _Attempt:
     ranks: dict[Child, int] = field(default_factory=dict)
     said: dict[str, int] = field(default_factory=dict)  # how many workers have sent each event
     began: float = field(default_factory=time.monotonic)
+    logged: float = 0
     launched: float | None = None  # when the workers were told their peers
+
+    def worth_logging(self, message: Message) -> bool:
+        """Thins out progress within an epoch as time goes on, or a week's log would take gigabytes."""
+        now = time.monotonic()
+        routine = message["event"] == "progress" and not message["epochs"]
+        if routine and now < self.logged + min((now - self.began) / 100, 10):
+            return False
+        self.logged = now
+        return True
 
     def all_said(self, event: str) -> bool:
         return self.said.get(event, 0) >= len(self.ranks)
@@ -143,7 +153,7 @@ class Supervisor:
         event = message["event"]
         attempt.said[event] = attempt.said.get(event, 0) + 1
         self._metrics.observe(rank, message)
-        if rank == 0 and event in _LOGGED:
+        if rank == 0 and event in _LOGGED and attempt.worth_logging(message):
             with suppress(OSError):  # a full disk is reported by the next checkpoint
                 self._run.log(message)
         if event == "ready" and attempt.all_said("ready"):
