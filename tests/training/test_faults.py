@@ -86,6 +86,31 @@ def test_resumes_on_another_number_of_workers_from_the_same_step(train, store, c
         np.testing.assert_allclose(ours, theirs, atol=1e-4)
 
 
+def impatient(task):
+    """No epoch improves by `min_delta`, so training ends with the fourth."""
+    import keras
+
+    model, callbacks = stoppable(task)
+
+    def stop_at_once(batch, logs):
+        if os.environ.get("STOP_AT") == "start":
+            os.kill(os.getpid(), signal.SIGTERM)
+        time.sleep(0.3 * ("STOP_AT" in os.environ))  # so that the workers meet after every step
+
+    callbacks.append(keras.callbacks.LambdaCallback(on_train_batch_end=stop_at_once))
+    return model, [*callbacks, keras.callbacks.EarlyStopping(min_delta=100, patience=3)]
+
+
+@pytest.mark.parametrize("moment", ["start", 0])
+def test_a_callback_decides_the_same_after_resuming(table, store, monkeypatch, moment):
+    options = {"model": f"{__file__}:impatient", "store": store, "epochs": 30, "settings": SETTINGS}
+    monkeypatch.setenv("STOP_AT", str(moment))
+    with pytest.raises(Interrupted):
+        tfleet.train(table, "spend", **options)
+    monkeypatch.delenv("STOP_AT")
+    assert len(tfleet.train(table, "spend", **options).history) == 4
+
+
 def test_a_truncated_checkpoint_falls_back_to_the_one_before(train, store, calm, capsys):
     with pytest.raises(Interrupted):
         train(STOP_AT=10)

@@ -87,8 +87,9 @@ class Hooks:
 
     def load(self, dumped: bytes) -> None:
         for callback, attributes in zip(self._callbacks, pickle.loads(dumped), strict=True):
-            # Such callbacks forget their best value when they first work out which way is better.
-            if getattr(callback, "monitor_op", True) is None:
+            # Keras's callbacks change `best` and `min_delta` when they first work out which way is better.
+            # If that had happened by the checkpoint, it must happen before the saved values go in.
+            if "monitor_op" not in attributes and getattr(callback, "monitor_op", True) is None:
                 callback._set_monitor_op()
             vars(callback).update({k: v for k, v in attributes.items() if _is_plain(vars(callback).get(k))})
 
