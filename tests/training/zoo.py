@@ -15,6 +15,24 @@ def dense(task):
     return model
 
 
+def decayed(task):
+    """AdamW through the fused kernel, behind loss scaling, with an embedding's sparse gradient beside it."""
+    model = keras.Sequential(
+        [keras.Input((5,), dtype="int32"), layers.Embedding(7, 3), layers.Flatten(), layers.Dense(1)]
+    )
+    rate = keras.optimizers.schedules.ExponentialDecay(0.02, 5, 0.8)
+    adam = keras.optimizers.AdamW(rate, weight_decay=0.1, beta_1=0.8, beta_2=0.9, epsilon=1e-3)
+    model.compile(keras.optimizers.LossScaleOptimizer(adam), "mse")
+    return model
+
+
+def amsgrad(task):
+    """The fused kernel has no such option, so it must stay out."""
+    model = _small(layers.Dense(8, "tanh"))
+    model.compile(keras.optimizers.Adam(0.05, beta_2=0.5, amsgrad=True), "mse")
+    return model
+
+
 def wide(task):
     """Large enough for the ring reduction, in more than one bucket."""
     model = _small(layers.Dense(1100, "tanh"), layers.Dense(1000, "tanh"))

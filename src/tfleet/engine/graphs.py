@@ -13,10 +13,6 @@ from tfleet.engine.stepper import Stepper, assign
 from tfleet.engine.team import Team
 from tfleet.model.features import Tensors
 
-# On a CPU, XLA makes small dense steps several times faster, and steps with these ops slower.
-_SLOW_UNDER_CPU_XLA = ("Conv", "Pool", "While", "Random", "Rng")
-_UNCOMPILABLE = ("ImageProjectiveTransform", "PyFunc", "LookupTable", "CudnnRNN", "Print")
-
 
 def _op_types(graph: Any) -> set[str]:
     return {
@@ -48,13 +44,8 @@ class Graphs:
         self.compile(xla=False)
 
     @property
-    def suits_xla(self) -> bool:
-        """Collectives cannot be compiled, so only a lone worker's loop is."""
-        avoid = _UNCOMPILABLE + (() if self._team.on_gpu else _SLOW_UNDER_CPU_XLA)
-        return self.can_compile and not any(word in op for op in self.ops for word in avoid)
-
-    @property
     def can_compile(self) -> bool:
+        """Collectives cannot be compiled, so only a lone worker's loop is."""
         return not self._eager and self._team.size == 1
 
     @property

@@ -17,7 +17,8 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from tfleet.engine.stepper import Stepper, replaced, values_of
+from tfleet.engine.shadow import replaced
+from tfleet.engine.stepper import Stepper, values_of
 from tfleet.errors import InputError
 from tfleet.model.features import Tensors
 

@@ -8,6 +8,7 @@ import numpy as np
 import tensorflow as tf
 
 from tfleet.data.prepared import Prepared
+from tfleet.engine import xla
 from tfleet.engine.batches import Batches
 from tfleet.engine.board import Board
 from tfleet.engine.feed import Feed
@@ -81,8 +82,10 @@ class Loop:
             raise InputError(
                 "train.xla is true, but XLA compiles neither eager steps nor sums between workers."
             )
-        if not (self.graphs.suits_xla if wanted == "auto" else wanted):
+        suits = self.graphs.can_compile and xla.suits(self.graphs.ops, self._task, on_gpu=self._team.on_gpu)
+        if not (suits if wanted == "auto" else wanted):
             return
+        xla.tune(self.graphs.ops)
         self.graphs.compile(xla=True)
         try:  # a call that takes no step, and so only compiles
             _, window = next(self._train.windows(0))

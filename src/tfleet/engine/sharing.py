@@ -9,7 +9,8 @@ import keras
 import tensorflow as tf
 
 from tfleet.engine.growth import Growth, scaling_added_losses
-from tfleet.engine.stepper import Stepper, replaced
+from tfleet.engine.shadow import replaced
+from tfleet.engine.stepper import Stepper
 from tfleet.engine.team import Team
 from tfleet.model.features import Tensors
 

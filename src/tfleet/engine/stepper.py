@@ -10,19 +10,11 @@ import numpy as np
 import tensorflow as tf
 from keras.src.random.seed_generator import global_seed_generator
 
+from tfleet.engine import adam
+from tfleet.engine.shadow import replaced
 from tfleet.errors import InputError
 from tfleet.model.features import Tensors
 from tfleet.model.network import Network
-
-
-@contextmanager
-def replaced(owner: Any, name: str, value: Any) -> Iterator[None]:
-    """Shadows a method on one object, past Keras's attribute tracking."""
-    vars(owner)[name] = value
-    try:
-        yield
-    finally:
-        del vars(owner)[name]
 
 
 def values_of(variables: list[Any]) -> list[np.ndarray]:
@@ -65,7 +57,9 @@ class Stepper:
         seeds = [(start + tf.cast(step, tf.int64) * [1, 0]) % (1 << 31) for start in starts]
         for generator, seed in zip(self.generators, seeds[1:], strict=True):
             generator.state.assign(tf.cast(seed, generator.state.dtype))
-        return self._average(self.model.train_step(self.network.batch(rows, seeds[0])), rows)
+        # Loss scaling wraps the optimizer that does the update.
+        with adam.fused([getattr(found, "inner_optimizer", found) for found in self.optimizers]):
+            return self._average(self.model.train_step(self.network.batch(rows, seeds[0])), rows)
 
     def test(self, rows: Tensors) -> dict[str, Any]:
         return self._average(self.model.test_step(self.network.batch(rows)), rows)
