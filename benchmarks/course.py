@@ -14,18 +14,17 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import tfleet
+from benchmarks.measure import ROOT
 from tfleet.job import load_job
 
-ROOT = Path(__file__).parents[1]
 SCORES = ROOT / "build/course"
-SEEDS = 5
 
 
 @dataclass(frozen=True)
 class Entry:
     metric: str
     course: float | None = None  # the figure that the course reports
-    images: bool = False  # and so one seed
+    seeds: int = 5
 
 
 JOBS = {
@@ -45,11 +44,11 @@ JOBS = {
     "insurance-custom-model": Entry("r2"),
     "housing-linear": Entry("r2"),
     "housing-dense": Entry("r2"),
-    "signs": Entry("accuracy", 0.692, images=True),
-    "letters-dense": Entry("mse", images=True),
-    "letters-conv": Entry("mse", images=True),
-    "cifar-cnn": Entry("accuracy", images=True),
-    "cifar-augmented": Entry("accuracy", images=True),
+    "signs": Entry("accuracy", 0.692, seeds=1),
+    "letters-dense": Entry("mse", seeds=1),
+    "letters-conv": Entry("mse", seeds=1),
+    "cifar-cnn": Entry("accuracy", seeds=1),
+    "cifar-augmented": Entry("accuracy", seeds=3),
 }
 METRICS = {"r2": "R²", "accuracy": "accuracy", "mse": "MSE"}
 
@@ -74,9 +73,9 @@ def measure(name: str, seed: int) -> dict:
 
 
 def within_noise(entry: Entry, ours: list[float], stock: list[float]) -> bool:
-    """Noise is the range of stock Keras's middle seeds, as one that fails to train would excuse anything."""
-    middle = sorted(stock)[1:-1]
-    noise = max(middle[-1] - middle[0], 0.01) if middle else 0.05 * stock[0]
+    """Noise is the range of stock Keras's middle three seeds: one that never learns would excuse all."""
+    middle = sorted(stock)[1:-1] if len(stock) > 3 else sorted(stock)
+    noise = max(middle[-1] - middle[0], 0.01) if len(stock) > 1 else 0.05 * stock[0]
     ahead = statistics.median(ours) - statistics.median(stock)
     return (-ahead if entry.metric == "mse" else ahead) >= -noise
 
@@ -97,7 +96,7 @@ def main() -> int:
     behind = []
     for name in names:
         entry = JOBS[name]
-        runs = [measure(name, seed) for seed in range(1 if entry.images else SEEDS)]
+        runs = [measure(name, seed) for seed in range(entry.seeds)]
         ours, stock = ([run[side] for run in runs] for side in ("tfleet", "keras"))
         course = f"{entry.course:.2f}" if entry.course else ""
         cells = [name, METRICS[entry.metric], course, cell(stock, entry.metric), cell(ours, entry.metric)]

@@ -17,6 +17,7 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks import serving_data as data
+from benchmarks.measure import show
 from benchmarks.serving_load import Grpc, Load, Rest, run
 from tests.serving import servers
 from tfleet import wire
@@ -87,7 +88,7 @@ def embedded(store: Path) -> None:
                     request = body(protocol, rows)
                     table.append(compare(protocol, [(theirs, request), (ours, request)], clients, rows))
     print("`tfleet serve` against a grpcio or FastAPI handler that calls the same SavedModel:\n")
-    data.show(HEADER, table)
+    show(HEADER, table)
 
 
 def real(store: Path, folder: Path) -> None:
@@ -102,7 +103,7 @@ def real(store: Path, folder: Path) -> None:
             for rows in (1, 100)
         ]
     print("TensorFlow Serving: our export and flags against `model.export()` with the thread cap lifted:\n")
-    data.show(HEADER, table)
+    show(HEADER, table)
 
 
 def main() -> None:

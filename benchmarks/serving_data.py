@@ -1,12 +1,12 @@
 """The table and the model that the serving and predict benchmarks share: a bank's 16 columns, dense 64-64."""
 
 import json
-import subprocess
-import sys
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+
+from benchmarks.measure import measure
 
 NAME = "bank"
 NUMBERS = ["age", "balance", "day", "duration", "campaign", "pdays", "previous"]
@@ -55,13 +55,5 @@ def train(folder: Path) -> Path:
     training_table().to_csv(folder / "train.csv", index=False)
     job = {"name": NAME, "data": {"path": "train.csv", "target": "y"}, "model": f"{__file__}:build"}
     (folder / "job.yaml").write_text(json.dumps(job | {"train": {"epochs": 3}}))
-    command = [sys.executable, "-m", "tfleet", "train", folder / "job.yaml", "--store", folder / "store"]
-    if (done := subprocess.run(command, capture_output=True, text=True)).returncode:
-        sys.exit(done.stdout + done.stderr)
+    measure("tfleet", "train", folder / "job.yaml", "--store", folder / "store")
     return folder / "store"
-
-
-def show(header: list[str], rows: list[list[str]]) -> None:
-    for row in (header, ["---"] * len(header), *rows):
-        print("| " + " | ".join(row) + " |")
-    print(flush=True)

@@ -4,30 +4,20 @@ python -m benchmarks.size [--quick]
 """
 
 import argparse
-import json
-import subprocess
 import sys
 import tempfile
-import time
 from collections.abc import Callable
-from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
-import psutil
 import pyarrow as pa
 import pyarrow.csv
 from PIL import Image
 
+from benchmarks.measure import Measured, measure
+
 MOST_MEMORY = 1.5e9
 MOST_TIME_RATIO = 12
-
-
-class Measured(NamedTuple):
-    seconds: float
-    memory: int
-    metrics: dict[str, float]
 
 
 def write_table(path: Path, rows: int) -> None:
@@ -58,31 +48,10 @@ def write_images(folder: Path, count: int) -> None:
         Image.fromarray(pixels).save(folder / f"band-{label}" / f"{number}.jpg")
 
 
-def _anonymous_memory(process: psutil.Process) -> int:
-    """The most that any one process of the run holds. Mapped files do not count: the kernel can drop them."""
-    most = 0
-    with suppress(psutil.NoSuchProcess):
-        for member in (process, *process.children(recursive=True)):
-            with suppress(psutil.NoSuchProcess):
-                memory = member.memory_info()
-                most = max(most, memory.rss - memory.shared)
-    return most
-
-
 def train(data: Path, options: list[str]) -> Measured:
     """The whole command on an empty store: preparation, one epoch, export, proof, metrics and gate."""
-    with tempfile.TemporaryDirectory() as store, tempfile.TemporaryFile() as result:
-        command = [sys.executable, "-m", "tfleet", "train", str(data), "--store", store, "--epochs", "1"]
-        start, memory = time.perf_counter(), 0
-        with psutil.Popen([*command, "--json", *options], stdout=result) as run:
-            while run.poll() is None:
-                memory = max(memory, _anonymous_memory(run))
-                time.sleep(0.05)
-        seconds = time.perf_counter() - start
-        if run.returncode not in (0, 3):  # one epoch of a quick run may not pass the gate
-            raise subprocess.CalledProcessError(run.returncode, command)
-        result.seek(0)
-        return Measured(seconds, memory, json.load(result)["metrics"])
+    with tempfile.TemporaryDirectory() as store:
+        return measure("tfleet", "train", data, "--store", store, "--epochs", 1, "--json", *options)
 
 
 def compare(unit: str, write: Callable[[Path, int], None], name: str, size: int, options: list[str]) -> bool:
@@ -93,14 +62,16 @@ def compare(unit: str, write: Callable[[Path, int], None], name: str, size: int,
             write(data := Path(folder, name), count)
             megabytes = sum(path.stat().st_size for path in Path(folder).rglob("*") if path.is_file()) / 1e6
             runs.append(run := train(data, options))
-        score = "r2" if "r2" in run.metrics else "accuracy"
+        metrics = run.printed["metrics"]
+        score = "r2" if "r2" in metrics else "accuracy"
         print(
             f"| {count:,} {unit} | {megabytes:,.0f} MB | {run.seconds:.1f} s "
-            f"| {run.seconds / runs[0].seconds:.1f}x | {run.memory / 1e9:.2f} GB "
-            f"| {score} {run.metrics[score]:.3f} |",
+            f"| {run.seconds / runs[0].seconds:.1f}x | {run.anonymous_bytes / 1e9:.2f} GB "
+            f"| {score} {metrics[score]:.3f} |",
             flush=True,
         )
-    return runs[1].seconds <= MOST_TIME_RATIO * runs[0].seconds and all(r.memory < MOST_MEMORY for r in runs)
+    lean = all(run.anonymous_bytes < MOST_MEMORY for run in runs)
+    return lean and runs[1].seconds <= MOST_TIME_RATIO * runs[0].seconds
 
 
 def main() -> None:

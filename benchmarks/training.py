@@ -1,61 +1,29 @@
 """Times `tfleet train` on the course jobs, each beside what a user would run instead."""
 
 import argparse
-import json
 import os
-import sys
 import tempfile
-import time
 from collections.abc import Callable, Iterator
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
-import psutil
 
-ROOT = Path(__file__).parents[1]
-
-
-@dataclass
-class Measured:
-    printed: dict
-    seconds: float
-    megabytes: int  # the largest resident size of any one process
-
-    @property
-    def rate(self) -> float:
-        return self.printed["examples_per_second"]
+from benchmarks.measure import ROOT, Measured, measure
 
 
-def measure(*arguments: object, cores: set[int] | None = None) -> Measured:
-    """Runs a Python module that prints a JSON object last."""
-    with tempfile.TemporaryFile() as out, tempfile.TemporaryFile() as log:
-        start, most = time.perf_counter(), 0
-        pin = (lambda: os.sched_setaffinity(0, cores)) if cores else None
-        command = [sys.executable, "-m", *map(str, arguments)]
-        with psutil.Popen(command, stdout=out, stderr=log, cwd=ROOT, preexec_fn=pin) as process:
-            while process.poll() is None:
-                with suppress(psutil.Error):
-                    most = max(
-                        most, *(p.memory_info().rss for p in [process, *process.children(recursive=True)])
-                    )
-                with suppress(psutil.TimeoutExpired):
-                    process.wait(0.25)
-        seconds = time.perf_counter() - start
-        out.seek(0), log.seek(0)
-        if not (lines := out.read().splitlines()):
-            sys.exit(log.read().decode()[-3000:])
-        return Measured(json.loads(lines[-1]), seconds, most >> 20)
+def rate(measured: Measured) -> float:
+    return measured.printed["examples_per_second"]
 
 
 def row(path: str, ours: Measured, baseline: str, theirs: Measured, target: str = "-") -> str:
     cells = [
         path,
-        f"{ours.rate:,.0f}",
+        f"{rate(ours):,.0f}",
         baseline,
-        f"{theirs.rate:,.0f}",
-        f"**{ours.rate / theirs.rate:.1f}x**",
+        f"{rate(theirs):,.0f}",
+        f"**{rate(ours) / rate(theirs):.1f}x**",
         target,
     ]
     return f"| {' | '.join(cells)} | {ours.megabytes:,} / {theirs.megabytes:,} |"
@@ -71,16 +39,25 @@ class Bench:
         flags = ["--store", store, "--json", *options, *(["--gpu"] if self.gpu else [])]
         return measure("tfleet", "train", ROOT / f"trainers/{job}.yaml", *flags, cores=cores)
 
-    def stock(self, kind: str, ours: Measured, *options: str) -> Measured:
-        return measure("benchmarks.training_baselines", kind, ours.printed["run"], *options)
+    def stock(self, kind: str, ours: Measured, *options: str, **context: Any) -> Measured:
+        return measure("benchmarks.training_baselines", kind, ours.printed["run"], *options, **context)
+
+    def tuned(self, ours: Measured, *options: str, xla: bool) -> Measured:
+        """The best of TensorFlow's kernels, oneDNN's and XLA's. On a CPU, XLA's convolutions crawl."""
+        tries = [
+            ("tuned", {"TF_ENABLE_ONEDNN_OPTS": "0"}),
+            ("tuned", {"TF_ENABLE_ONEDNN_OPTS": "1"}),
+            ("tuned-xla", {}),
+        ]
+        return max(
+            (self.stock(k, ours, *options, env=e) for k, e in tries[: 2 + (xla or self.gpu)]), key=rate
+        )
 
     def against_fit(
         self, path: str, ours: Measured, targets: tuple[str, str], xla: bool = True
     ) -> Iterator[str]:
         yield row(path, ours, "`fit` on arrays", self.stock("arrays", ours), targets[0])
-        # On a CPU, XLA does not finish a convolutional model in useful time.
-        tuned = [self.stock(kind, ours) for kind in ["tuned", "tuned-xla"][: 1 + (xla or self.gpu)]]
-        yield row(path, ours, "best-tuned `fit`", max(tuned, key=lambda measured: measured.rate), targets[1])
+        yield row(path, ours, "best-tuned `fit`", self.tuned(ours, xla=xla), targets[1])
 
     def dense(self) -> Iterator[str]:
         ours = self.ours("insurance-relu", "--epochs", 4000)
@@ -104,6 +81,8 @@ class Bench:
 
     def untuned(self) -> Iterator[str]:
         yield from self.against_fit("wine, 113 rows", self.ours("wine", "--epochs", 4000), ("-", "-"))
+        dropout = self.ours("insurance-custom-model", "--epochs", 2000)
+        yield from self.against_fit("insurance, with dropout", dropout, ("-", "-"))
         large = self.ours("housing-dense", "--set", "params.widths=[256,256]", "--batch-size", 256)
         yield from self.against_fit("housing, dense 256-256, batch 256", large, ("-", "-"))
 
@@ -122,9 +101,8 @@ class Bench:
         ours = self.ours("cifar-cnn", *self.cifar_sample(), "--set", f"train.precision={precision}")
         path, target = f"CIFAR CNN, {precision}", "1.3x" if precision == "float32" else "2x"
         yield row(path, ours, "`fit` on arrays, float32", self.stock("arrays", ours), target)
-        yield row(
-            path, ours, "tuned `fit`, same precision", self.stock("tuned", ours, "--precision", precision)
-        )
+        tuned = self.tuned(ours, "--precision", precision, xla=False)
+        yield row(path, ours, "best-tuned `fit`, same precision", tuned)
 
     def augmented(self) -> Iterator[str]:
         precision = self.reduced_precision()
