@@ -4,7 +4,6 @@
 every call. Use `cli` where the command itself is under test.
 """
 
-import os
 import subprocess
 import sys
 import time
@@ -12,7 +11,6 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-import pytest
 
 ROOT = Path(__file__).parents[1]
 COMMAND = [sys.executable, "-m", "tfleet"]
@@ -40,14 +38,6 @@ def shop(rows=400, seed=0):
 def cli(*arguments, **options):
     command = [*COMMAND, *map(str, arguments)]
     return subprocess.run(command, capture_output=True, text=True, timeout=300, check=False, **options)
-
-
-def course_file(name):
-    """A data set that is not part of the project, from the folder that TFLEET_DATA names."""
-    path = Path(os.environ.get("TFLEET_DATA", ROOT / "datasets/cache")) / name
-    if not path.exists():
-        pytest.skip(f"{name} is missing: set TFLEET_DATA to a folder that has it")
-    return path
 
 
 def final_state(run):

@@ -18,3 +18,8 @@ class Interrupted(TfleetError):
 
 
 REFUSED_BY_GATE = 3
+
+
+def reported(message: str, exit_code: int | None) -> TfleetError:
+    """The error that another process ended with."""
+    return (InputError if exit_code == InputError.exit_code else TfleetError)(message)

@@ -23,7 +23,7 @@ def train(
     no_promote: options.NoPromote = False,
     eager: Annotated[bool, Option("--eager", help="Run step by step, for a debugger.")] = False,
     metrics_port: Annotated[
-        int | None, Option(help="Offer Prometheus metrics on this loopback port.")
+        int | None, Option(min=1, max=65535, help="Offer Prometheus metrics on this loopback port.")
     ] = None,
     open_ports: Annotated[
         bool,

@@ -12,7 +12,7 @@ import typer
 
 from tfleet.errors import Interrupted, TfleetError
 
-STORE = "/store"
+STORE = "/store"  # as in `manifests`, whose imports would slow every command here
 IDLE_SECONDS = 900
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
@@ -114,9 +114,8 @@ def _stop(*_: object) -> None:
 
 
 if __name__ == "__main__":
-    signal.signal(
-        signal.SIGTERM, _stop
-    )  # a container's first process ignores signals that it does not handle
+    # A container's first process ignores signals that it does not handle.
+    signal.signal(signal.SIGTERM, _stop)
     try:
         app(prog_name="python -m tfleet.cluster")
     except Interrupted:

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from tfleet import pipeline
-from tfleet.cluster import check, pods, replicas, training
+from tfleet.cluster import check, replicas, training
 from tfleet.cluster.api import Cluster, Unreachable
 from tfleet.cluster.bundle import UPLOADS
 from tfleet.cluster.gang import Gang
@@ -17,6 +17,7 @@ from tfleet.cluster.settings import Settings
 from tfleet.errors import REFUSED_BY_GATE, InputError, Interrupted, TfleetError
 from tfleet.job import load_job
 from tfleet.store import Store, files
+from tfleet.terminal import say
 
 
 def drive(job_file: Path, launch: Launch, *, promote: bool) -> int:
@@ -26,9 +27,9 @@ def drive(job_file: Path, launch: Launch, *, promote: bool) -> int:
     except Interrupted:
         raise  # another pod takes over
     except (TfleetError, OSError) as error:
-        pods.say(f"{training.ERROR}{error}")
+        say(f"{training.ERROR}{error}")
         return getattr(error, "exit_code", TfleetError.exit_code)
-    pods.say(training.RESULT + json.dumps(result))
+    say(training.RESULT + json.dumps(result))
     return 0 if result["gate"]["passed"] else REFUSED_BY_GATE
 
 
@@ -40,14 +41,13 @@ def _train(job_file: Path, launch: Launch, promote: bool) -> dict[str, Any]:
         _require_closed_network(cluster, launch)
     result = pipeline.train(job, store, gang=gang, promote=promote)
     with suppress(Unreachable):  # the Job also expires by itself
-        training.release(
-            cluster, job.name
-        )  # or a replacement for a worker lost at the very end would wait on
+        # Or a replacement for a worker lost at the very end would wait on.
+        training.release(cluster, job.name)
     for folder in Path(UPLOADS, job.name).glob("[!.]*"):
         if not any(path.is_relative_to(folder) for path in (job_file, *job.files())):
             files.remove(folder)
     if result["live"]:
-        pods.say(f"serving  {replicas.wait(store, job.name)}")
+        say(f"serving  {replicas.wait(store, job.name)}")
     return result
 
 

@@ -1,7 +1,6 @@
 """Why a Job's pods are waiting or have died, in words for the user."""
 
 import re
-import sys
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -10,6 +9,7 @@ from tfleet.cluster.api import Cluster, Object
 from tfleet.cluster.launch import CONTAINER, START_DEADLINE
 from tfleet.cluster.manifests import UID_LABEL
 from tfleet.errors import TfleetError
+from tfleet.terminal import say
 
 POLL_SECONDS = 0.2
 _PULL = "Check the image's name, that it was pushed, and the service accounts' imagePullSecrets."
@@ -23,10 +23,6 @@ _ADVICE = {
 _HOPELESS = ("ImagePullBackOff", "ErrImageNeverPull", "InvalidImageName")
 _SCHEDULER_ASIDES = " no new claims to deallocate| preemption:"
 _ORDINARY = ("ContainerCreating", "PodInitializing")
-
-
-def say(message: str) -> None:
-    print(message, file=sys.stderr, flush=True)
 
 
 def name_of(thing: Object) -> str:

@@ -15,7 +15,8 @@ from tfleet.cluster import archive, manifests, pods
 from tfleet.cluster.api import Cluster, Object
 from tfleet.cluster.launch import CONTAINER, START_DEADLINE
 from tfleet.cluster.manifests import IN_POD
-from tfleet.errors import InputError, TfleetError
+from tfleet.errors import reported
+from tfleet.terminal import say
 
 _STDIN, _STDOUT, _STDERR = range(3)
 
@@ -66,9 +67,9 @@ class Toolbox:
         if code != 0:
             ending = "The connection to the pod was lost." if code is None else f"It exited with code {code}."
             message = said.removeprefix("error: ") or f"`{' '.join(command)}` failed. {ending}"
-            raise (InputError if code == InputError.exit_code else TfleetError)(message)
+            raise reported(message, code)
         if said:
-            pods.say(said)
+            say(said)
 
     def run(self, *command: object) -> str:
         """What a command printed. If it fails, its own message is raised."""
@@ -83,7 +84,7 @@ class Toolbox:
     def provide(self, folders: Mapping[PurePosixPath, archive.Contents]) -> None:
         """Uploads the folders that are not there yet."""
         for absent in map(PurePosixPath, self.run(*IN_POD, "absent", *folders).split()):
-            pods.say(f"upload   {', '.join(sorted({name.partition('/')[0] for name in folders[absent]}))}")
+            say(f"upload   {', '.join(sorted({name.partition('/')[0] for name in folders[absent]}))}")
             self.upload(folders[absent], absent)
 
     def download(self, path: PurePosixPath | str, folder: Path) -> None:

@@ -10,9 +10,10 @@ from tfleet.cluster.api import Cluster, Conflict, Missing, Object, Unreachable
 from tfleet.cluster.launch import CONTAINER, Launch
 from tfleet.cluster.manifests import DRIVER_VERDICTS, MODEL_LABEL
 from tfleet.cluster.toolbox import toolbox
-from tfleet.errors import REFUSED_BY_GATE, InputError, TfleetError
+from tfleet.errors import REFUSED_BY_GATE, InputError, TfleetError, reported
 from tfleet.job import Job
 from tfleet.names import check_name
+from tfleet.terminal import say
 
 # The driver's log ends with one of these. They are unlike what a model's own code would print.
 RESULT, ERROR = "result   ", "failed   "
@@ -87,7 +88,7 @@ class _Follower:
             elif self.error or line.startswith(ERROR):
                 self.error.append(line.removeprefix(ERROR))
             else:
-                pods.say(line.rstrip("\n"))
+                say(line.rstrip("\n"))
         if pods.is_over(pod):
             self.read.add(pods.name_of(pod))
 
@@ -107,7 +108,7 @@ class _Follower:
         causes = pods.causes(self.cluster, driver, found)
         if code is not None or pods.condition(driver, "Failed"):
             message = "".join(self.error).strip() or "\n".join(causes) or "The driver's log is gone."
-            raise (InputError if code == InputError.exit_code else TfleetError)(message)
+            raise reported(message, code)
         self.report(causes)
         return None
 

@@ -1,10 +1,12 @@
 """What was learnt from the training rows: how each input is read, scaled and encoded."""
 
+from pathlib import Path
 from typing import Literal
 
 from pydantic import BaseModel
 
 from tfleet.job.data import ColumnKind
+from tfleet.store import versions
 
 FEATURES = "features"
 IMAGE = "image"
@@ -66,6 +68,10 @@ class Schema(BaseModel):
     left_out: dict[str, str] = {}  # column -> why
     key: list[str] = []  # the columns or arrays whose values tell one row from another
     key_is_id: bool = False
+
+    @classmethod
+    def of_version(cls, folder: Path) -> "Schema":
+        return cls.model_validate_json((folder / versions.SCHEMA).read_bytes())
 
     def of_kind(self, *kinds: ColumnKind) -> list[Column]:
         return [column for column in self.columns if column.kind in kinds]

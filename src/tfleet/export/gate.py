@@ -32,7 +32,7 @@ def judge(
     except TfleetError:
         verdict = judgement.against_constant(scored)
         return verdict.model_copy(update={"reason": f"{verdict.reason}; live version {live} is damaged"})
-    schema = Schema.model_validate_json((folder / versions.SCHEMA).read_bytes())
+    schema = Schema.of_version(folder)
     with Servable(folder) as old:
         if breaks := _signature_changes(old, new) + _meaning_changes(schema, data.schema):
             reason = f"clients of version {live} would break: {'; '.join(breaks[:5])}"

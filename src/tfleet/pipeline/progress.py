@@ -8,12 +8,9 @@ from contextlib import ExitStack, contextmanager
 from typing import Any
 
 from tfleet.store.run import Event, Run
+from tfleet.terminal import say
 
 _LINE_SECONDS = 2
-
-
-def say(text: str) -> None:
-    print(text, file=sys.stderr, flush=True)
 
 
 class _View:
@@ -80,7 +77,7 @@ def following(run: Run) -> Iterator[None]:
     with ExitStack() as stack:
         drawn = sys.stderr.isatty() and not run.plan.job.train.eager  # a bar would draw over a debugger
         view = _View(stack.enter_context(_bar()) if drawn else None)
-        thread = threading.Thread(target=follow, args=(view, run.events()[1]), daemon=True)
+        thread = threading.Thread(target=follow, args=(view, run.log_size), daemon=True)
         thread.start()
         stack.callback(thread.join)
         stack.callback(done.set)

@@ -12,12 +12,13 @@ from tfleet.errors import InputError, Interrupted, TfleetError
 from tfleet.job import Job
 from tfleet.job.sources import source_files
 from tfleet.pipeline import runs
-from tfleet.pipeline.progress import following, say
+from tfleet.pipeline.progress import following
 from tfleet.pipeline.publish import publish
 from tfleet.report.drawing import drawing
-from tfleet.store import Store, files, rollout, versions
+from tfleet.store import Store, files, rollout
 from tfleet.store.run import Run
 from tfleet.supervise.children import ForkServer
+from tfleet.terminal import say
 
 
 def train(job: Job, store: Store, *, gang: Callable[[Run], None], promote: bool = True) -> dict[str, Any]:
@@ -40,12 +41,12 @@ def train(job: Job, store: Store, *, gang: Callable[[Run], None], promote: bool 
 def _live_schema(store: Store, name: str) -> Schema | None:
     if live := rollout.live(store, name):
         with suppress(OSError, ValueError):  # the gate reports a damaged version
-            return Schema.model_validate_json((store.version(name, live) / versions.SCHEMA).read_bytes())
+            return Schema.of_version(store.version(name, live))
     return None
 
 
 def _complete(run: Run, data: Prepared, gang: Callable[[Run], None], promote: bool) -> dict[str, Any]:
-    _, offset = run.events()
+    offset = run.log_size
     if not run.load("trained"):
         with following(run):
             gang(run)

@@ -116,8 +116,17 @@ class Run:
     def log(self, *events: Event) -> None:
         """Appends events. Each begins a new line, so that one cut short by a crash spoils no other."""
         lines = "".join(f"\n{json.dumps({'time': time.time(), **event})}" for event in events)
-        with (self.path / "events.jsonl").open("a") as file:
+        with self._log.open("a") as file:
             file.write(lines)
+
+    @property
+    def log_size(self) -> int:
+        """The offset after which `events` finds only new ones."""
+        return self._log.stat().st_size
+
+    @property
+    def _log(self) -> Path:
+        return self.path / "events.jsonl"
 
     def history(self) -> dict[int, dict[str, float]]:
         """The loss and metrics by epoch, from 1. An epoch that was repeated after a restart counts once."""
@@ -126,7 +135,7 @@ class Run:
 
     def events(self, offset: int = 0) -> tuple[list[Event], int]:
         """The events after a byte offset, and the offset to go on from."""
-        with (self.path / "events.jsonl").open("rb") as file:
+        with self._log.open("rb") as file:
             file.seek(offset)
             lines = file.readlines()
         events, end = [], offset

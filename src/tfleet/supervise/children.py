@@ -15,7 +15,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, Literal
 
-from tfleet.errors import InputError, TfleetError
+from tfleet.errors import TfleetError, reported
 from tfleet.link import Inbox, Message, pack
 
 FROZEN_SECONDS = 15
@@ -141,10 +141,6 @@ def cause_of_death(message: Message) -> str:
     return f"died of {signal.Signals(-code).name}" if code < 0 else f"exited with code {code}"
 
 
-def error_from(message: Message) -> TfleetError:
-    return (InputError if message["code"] == InputError.exit_code else TfleetError)(message["message"])
-
-
 def call(module: str, arguments: dict[str, Any], log: Path) -> list[Message]:
     """Runs a step in a child, again if the child is killed, and returns what it sent."""
     for _ in range(3):
@@ -155,7 +151,7 @@ def call(module: str, arguments: dict[str, Any], log: Path) -> list[Message]:
         finally:
             child.end()
         if last["event"] == "error":
-            raise error_from(last)
+            raise reported(last["message"], last["code"])
         if last["event"] == "done":
             return said
         cause = cause_of_death(last)

@@ -6,7 +6,7 @@ from typing import Literal
 
 from pydantic import BaseModel
 
-from tfleet.errors import InputError, TfleetError
+from tfleet.errors import TfleetError, reported
 from tfleet.store import files
 from tfleet.store.run import Run
 
@@ -40,7 +40,7 @@ class Gang:
 def first_failure(statuses: dict[int, Status]) -> TfleetError | None:
     for _, status in sorted(statuses.items()):
         if status.state == "failed":
-            return (InputError if status.code == InputError.exit_code else TfleetError)(status.message)
+            return reported(status.message, status.code)
     return None
 
 

@@ -8,10 +8,10 @@ from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
 
 from tfleet.cpus import cpu_count
-from tfleet.errors import Interrupted, TfleetError
+from tfleet.errors import Interrupted, TfleetError, reported
 from tfleet.link import Message
 from tfleet.store.run import Run
-from tfleet.supervise.children import Child, cause_of_death, error_from, listen
+from tfleet.supervise.children import Child, cause_of_death, listen
 from tfleet.supervise.gang import Gang, Status, first_failure
 from tfleet.supervise.metrics import Metrics
 
@@ -167,7 +167,7 @@ class Supervisor:
                 Interrupted(message["message"]) if self._stop_by else _RestartError("a pod was asked to stop")
             )
         elif event == "error":
-            raise error_from(message)
+            raise reported(message["message"], message["code"])
         elif event in ("exit", "lost"):
             self._setbacks += 1
             cause = cause_of_death(message) if event == "exit" else f"lost a peer ({message['reason']})"
