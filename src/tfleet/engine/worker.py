@@ -52,7 +52,7 @@ def main(link: Link, *, run: str, rank: int, threads: int, gpu: int | None) -> N
 
 def _use_devices(threads: int, gpu: int | None) -> None:
     tf.config.threading.set_intra_op_parallelism_threads(threads)
-    tf.config.threading.set_inter_op_parallelism_threads(1 if threads <= 2 and gpu is None else 2)
+    tf.config.threading.set_inter_op_parallelism_threads(min(threads, 2) if gpu is None else 2)
     if gpu is not None:
         # TensorFlow 2.21's wheel leaves this folder out of its search path, and then skips every GPU.
         for library in Path(tf.__file__).parents[1].glob("nvidia/cusolver/lib/libcusolver.so.*"):
