@@ -12,6 +12,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from tfleet.store import rollout
+
 ROOT = Path(__file__).parents[1]
 COMMAND = [sys.executable, "-m", "tfleet"]
 
@@ -38,6 +40,13 @@ def shop(rows=400, seed=0):
 def cli(*arguments, **options):
     command = [*COMMAND, *map(str, arguments)]
     return subprocess.run(command, capture_output=True, text=True, timeout=300, check=False, **options)
+
+
+def rewrite_configs(store):
+    """As any rollout does, so that a server can start on a store that is empty or has been moved."""
+    store.create()
+    with rollout._changing(store):
+        pass
 
 
 def final_state(run):

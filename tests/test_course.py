@@ -95,7 +95,7 @@ def job_file(project):
 def served(tmp_path_factory):
     store = Store.at(tmp_path_factory.mktemp("served") / "store")
     store.create()
-    rollout.initialise(store)
+    support.rewrite_configs(store)
     with servers.embedded(store.root) as server:
         yield store, server
 

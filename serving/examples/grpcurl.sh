@@ -1,7 +1,7 @@
 #!/bin/sh
-# Calls a model over gRPC, finding the messages by reflection. Strings go as base64: TGVlZHM= is Leeds.
+# Calls a model over gRPC. Strings go as base64: TGVlZHM= is Leeds.
 # Usage: sh grpcurl.sh [HOST:PORT]
-grpcurl -plaintext -d '{
+grpcurl -plaintext -import-path "$(dirname "$0")/.." -proto predict.proto -d '{
   "model_spec": {"name": "houses"},
   "inputs": {
     "area": {"dtype": "DT_FLOAT", "tensor_shape": {"dim": [{"size": 2}]}, "float_val": [72, "NaN"]},

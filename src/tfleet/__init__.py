@@ -16,7 +16,9 @@ __all__ = ["AsyncClient", "Client", "InputError", "Result", "Task", "TfleetError
 _HOMES = {"AsyncClient": "client", "Client": "client", "Result": "api", "train": "api", "Task": "model.task"}
 
 
-def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module 'tfleet' has no attribute {name!r}")
-    return getattr(importlib.import_module(f"tfleet.{_HOMES[name]}"), name)
+if not TYPE_CHECKING:  # or a type checker would accept any misspelt name
+
+    def __getattr__(name: str) -> Any:
+        if name not in _HOMES:
+            raise AttributeError(f"module 'tfleet' has no attribute {name!r}")
+        return getattr(importlib.import_module(f"tfleet.{_HOMES[name]}"), name)

@@ -57,6 +57,7 @@ def train(
     workers: int = 1,
     gpu: bool = False,
     promote: bool = True,
+    open_ports: bool = False,
     settings: Mapping[str, Any] | None = None,
     **training: Any,
 ) -> Result:
@@ -69,6 +70,7 @@ def train(
         target: The column or columns to predict.
         model: A `build(task)` function, or "FILE.py:FUNCTION". By default, tfleet's own model.
         store: The folder of runs and models. By default $TFLEET_STORE, or ./store.
+        open_ports: Run several workers on this machine's own network, where anyone can use them.
         settings: Any keys of the job file by dotted path, as in `{"data.drop": ["id"]}`.
         **training: Keys of the job's `train` section, such as `epochs` and `batch_size`.
     """
@@ -90,7 +92,7 @@ def train(
             overrides["model"] = _model_file(model, Path(folder))
         job = load_job(Path(data), overrides | dict(settings or {}))
         place = Store.at(store or os.environ.get("TFLEET_STORE", "store"))
-        return Result(**pipeline.train(job, place, gang=LocalGang(workers, gpu), promote=promote))
+        return Result(**pipeline.train(job, place, gang=LocalGang(workers, gpu, open_ports), promote=promote))
 
 
 def _model_file(model: Any, folder: Path) -> str:

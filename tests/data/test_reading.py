@@ -123,7 +123,7 @@ def test_another_encoding_is_named_by_the_user(encoding, write):
         (CLEAN.replace("02-01", "02-30"), "line 3, column 'day': '2024-02-30' is not a date"),
         (with_days("01/02/2024", "03/04/2024", "05/06/2024"), "could have the day or the month first"),
         (with_days("31/01/2024", "30/01/2024", "12/25/2023"), "line 5.*is not a date day-first"),
-        (CLEAN.replace("town", "towns"), "has no column 'town'. Did you mean 'towns'"),
+        (CLEAN.replace("town", "towns"), "has no column 'town'. The closest is 'towns'"),
         (CLEAN.replace(",y", ",town"), "columns 2 and 5 are both named 'town'"),
         (CLEAN + ",Total,,,12\n", "line 6 is a row of totals"),
         (

@@ -157,7 +157,7 @@ def test_a_column_that_starts_empty_is_still_inferred(prepared):
 @pytest.mark.parametrize(
     ("change", "fields", "message"),
     [
-        ({}, {"target": "prize"}, "has no column 'prize'. Did you mean 'price'"),
+        ({}, {"target": "prize"}, "has no column 'prize'. The closest is 'price'"),
         ({}, {"target": []}, "No target is given.*size, town, day, price"),
         ({}, {"drop": "sizes"}, "has no column 'sizes'"),
         ({}, {"drop": "price"}, "'price' is both the target and dropped"),

@@ -4,6 +4,7 @@ from functools import partial
 
 import pytest
 
+from tests import support
 from tests.serving import servers
 from tfleet.store import Store, rollout
 
@@ -32,7 +33,7 @@ def copy_of_store(handmade_store, tmp_path_factory):
     def copy():
         root = tmp_path_factory.mktemp("copy") / "store"
         shutil.copytree(handmade_store.root, root, ignore=shutil.ignore_patterns("servers"))
-        rollout.initialise(store := Store.at(root))
+        support.rewrite_configs(store := Store.at(root))
         return store
 
     return copy

@@ -54,6 +54,7 @@ def test_a_frame_gives_a_frame_with_its_index_and_the_classes_named(sign):
     "data",
     [
         ROW,
+        ROW | {"tags": ["a", "b"]},
         [ROW],
         pd.Series(ROW),
         {"x": [1], "note": [None]},
@@ -61,7 +62,7 @@ def test_a_frame_gives_a_frame_with_its_index_and_the_classes_named(sign):
         [[1, "a"]],
         np.array([[1.0, 2.0]]),
     ],
-    ids=["row", "rows", "series", "columns", "arrays", "lists", "matrix"],
+    ids=["row", "tagged", "rows", "series", "columns", "arrays", "lists", "matrix"],
 )
 def test_other_forms_give_arrays(sign, data):
     result = sign.predict(data)
@@ -78,6 +79,8 @@ def test_other_forms_give_arrays(sign, data):
         ({"x": ["lots"], "note": [""]}, "'lots' is not a finite number"),
         ({"x": [1, 2], "note": ["a"]}, "one length"),
         ({"x": [1, 2], "note": "ab"}, "'note' is not a list"),
+        ({}, "no columns x, note. It has: none"),
+        ([ROW, {"x": 1, "nte": "a"}], "index 1 has no column 'note'. The closest is 'nte'"),
         (np.ones((2, 3)), "in this order: x, note"),
         ("rows.csv", "Expected a DataFrame"),
     ],
@@ -85,6 +88,16 @@ def test_other_forms_give_arrays(sign, data):
 def test_bad_input_is_named(sign, data, message):
     with pytest.raises(InputError, match=message):
         sign.predict(data)
+
+
+def test_each_row_of_a_list_may_spell_its_keys_in_its_own_way(sign):
+    rows = [{"x": -1, "note": "a"}, {"Note": "a", "X": 1}, {" x": 1, "note": None, "other": [1]}]
+    assert sign.predict(rows)["probabilities"].tolist() == [[1, 0], [0, 1], [0, 1]]
+
+
+def test_the_inputs_can_be_asked_for(sign, tiny):
+    assert sign.inputs() == {"x": "number", "note": "category"}
+    assert tiny.inputs() == {"color": "string [-1]", "x": "float32 [-1]"}
 
 
 def test_a_model_that_tfleet_did_not_make(tiny):

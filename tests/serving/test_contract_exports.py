@@ -4,6 +4,7 @@ import base64
 import io
 import json
 import math
+import os
 import re
 import runpy
 import shutil
@@ -206,15 +207,23 @@ def test_predict_on_arrays_and_on_a_table_of_pixels(server, tmp_path):
     np.testing.assert_allclose(written["probability_cat"], cats, atol=1e-5)
 
 
-@pytest.mark.parametrize("example", ["stock_client.py", "tfleet_client.py", "curl.sh", "grpcurl.sh"])
+@pytest.mark.parametrize(
+    "example", ["stock_client.py", "tfleet_client.py", "curl.sh", "grpcurl.sh", "node_client.js"]
+)
 def test_the_examples(server, example, monkeypatch, capfd):
     program = example.removesuffix(".sh") if example.endswith(".sh") else None
     if program and not shutil.which(program):
         pytest.skip(f"{program} is missing")
     address = server.rest.removeprefix("http://") if program == "curl" else server.grpc
-    if program:
+    if example.endswith(".js"):
+        if not shutil.which("node") or "NODE_PATH" not in os.environ:
+            pytest.skip(
+                "node is missing, or NODE_PATH names no folder with @grpc/grpc-js and @grpc/proto-loader"
+            )
+        reply = json.loads(subprocess.check_output(["node", EXAMPLES / example, address]))
+    elif program:
         reply = json.loads(subprocess.check_output(["sh", EXAMPLES / example, address]))
-        reply = reply["predictions"] if program == "curl" else reply["outputs"]["prediction"]["float_val"]
+        reply = reply["predictions"] if program == "curl" else reply["outputs"]["prediction"]["floatVal"]
     else:
         monkeypatch.setattr(sys, "argv", [example, address])
         runpy.run_path(str(EXAMPLES / example))

@@ -51,7 +51,7 @@ def test_raw_rows_get_the_trained_models_answers(result):
             "Größe": [160, np.nan, 185, 170],
             "age in years": [30, 70, np.nan, 50],
             "city": [" KÖLN ", "NA", "Atlantis", ""],
-            "plan": ["plus", "basic", "Plus", "basic"],
+            "plan": ["plus", "basic", "Plus", "gold"],
         }
     )
     numbers = training[["Größe", "age in years"]]
@@ -60,7 +60,7 @@ def test_raw_rows_get_the_trained_models_answers(result):
             ((rows[numbers.columns] - numbers.mean()) / numbers.std(ddof=0)).fillna(0),
             rows["Größe"].isna(),
             [[1, 0, 0, 0], [0, 1, 0, 0], [0, 0, 0, 0], [0, 0, 0, 0]],
-            [1, 0, 1, 0],
+            [1, 0, 1, 0.5],
         ]
     )
     trained = keras.saving.load_model(f"{result.export}/model.keras")(by_hand.astype("float32"))

@@ -7,6 +7,7 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import Any, Self
 
+from tfleet import wire
 from tfleet.client import inputs, outputs
 from tfleet.client.model import Answer, Description, Model, in_order, joined
 from tfleet.client.remote import RemoteModel, Tls
@@ -76,6 +77,12 @@ class Client:
             return pd.DataFrame(outputs.columns(answer, len(data)), index=data.index)
         return outputs.decoded(answer.outputs)
 
+    def inputs(self) -> dict[str, str]:
+        """What the version that is served now takes: each column's kind, or each array's type and shape."""
+        description = self._describe()
+        arrays = description.inputs(wire.DEFAULT_SIGNATURE)
+        return description.schema.columns or {name: str(spec) for name, spec in arrays.items()}
+
     def classes(self, output: str = "probabilities") -> list[str]:
         """The class of each column of an output, in the version that is served now."""
         return self._describe().schema.classes.get(output, [])
@@ -115,6 +122,9 @@ class AsyncClient:
 
     async def predict(self, data: Any, *, signature: str | None = None) -> Any:
         return await self._call(partial(self._client.predict, data, signature=signature))
+
+    async def inputs(self) -> dict[str, str]:
+        return await self._call(self._client.inputs)
 
     async def classes(self, output: str = "probabilities") -> list[str]:
         return await self._call(partial(self._client.classes, output))

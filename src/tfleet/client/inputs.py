@@ -77,11 +77,11 @@ def _as_table(data: Any, names: list[str]) -> Any:
     if is_frame(data):
         return data
     if hasattr(data, "items"):  # a dict, or one row of a DataFrame
-        one_row = not any(isinstance(v, list | tuple) or getattr(v, "ndim", 0) for _, v in data.items())
-        return {name: [value] if one_row else value for name, value in data.items()}
+        fields = {name: data[key] for name, key in _keys(data, names, "The data").items()}
+        one_row = not any(isinstance(v, list | tuple) or getattr(v, "ndim", 0) for v in fields.values())
+        return {name: [value] if one_row else value for name, value in fields.items()}
     if isinstance(data, list | tuple) and all(isinstance(row, Mapping) for row in data):
-        keys = dict.fromkeys(key for row in data for key in row) or names
-        return {key: [row.get(key) for row in data] for key in keys}
+        return _columns_of(data, names)
     array = data if isinstance(data, np.ndarray) else np.array(data, object)
     if array.ndim != 2 or array.shape[1] != len(names):
         raise InputError(
@@ -91,13 +91,36 @@ def _as_table(data: Any, names: list[str]) -> Any:
     return dict(zip(names, array.T, strict=True))
 
 
+def _keys(fields: Any, names: list[str], source: str) -> dict[str, Any]:
+    """The key under which a dict has each of the model's columns."""
+    from tfleet.data.table import Header
+
+    keys = list(fields.keys())
+    return {name: keys[place] for name, place in Header(list(map(str, keys)), source).places(names).items()}
+
+
+def _columns_of(rows: Sequence[Mapping[Any, Any]], names: list[str]) -> dict[str, list[Any]]:
+    """Each row is read as it would be alone, so that its answer does not depend on the others."""
+    spellings: dict[tuple[Any, ...], dict[str, Any]] = {}
+    columns: dict[str, list[Any]] = {name: [] for name in names}
+    for index, row in enumerate(rows):
+        if (spelling := tuple(row)) not in spellings:
+            spellings[spelling] = _keys(row, names, f"The row at index {index}")
+        for name, key in spellings[spelling].items():
+            columns[name].append(row[key])
+    return columns
+
+
 def _from_table(table: Any, inputs: dict[str, Input], kinds: dict[str, str]) -> Iterator[Arrays]:
     from tfleet.data.table import batch_of, from_memory
 
     if not is_frame(table):
         for name, values in table.items():
             if not isinstance(values, list | tuple) and getattr(values, "ndim", 0) != 1:
-                raise InputError(f"Column {name!r} is not a list of values. Expected a value for each row.")
+                raise InputError(
+                    f"Column {name!r} is not a list of values, as others are. "
+                    "Expected lists for all columns, or one row's single values."
+                )
     return from_batch(batch_of(from_memory(table)), inputs, kinds)
 
 

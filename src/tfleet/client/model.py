@@ -21,6 +21,10 @@ class Input(NamedTuple):
     dtype: np.dtype  # object for strings
     shape: tuple[int, ...] | None  # -1 for any size; None for any rank
 
+    def __str__(self) -> str:
+        kind = "string" if self.dtype == object else self.dtype.name
+        return kind if self.shape is None else f"{kind} {list(self.shape)}"
+
 
 @dataclass(frozen=True)
 class Schema:

@@ -33,7 +33,7 @@ class Part(NamedTuple):
 def of_table(description: Description, table: Table) -> Iterator[Part]:
     signature, kinds = wire.DEFAULT_SIGNATURE, description.schema.columns
     wanted = description.inputs(signature)
-    places = {name: table.columns.find(name) for name in wanted}
+    places = table.columns.places(wanted)
     numbers = [places[name] for name, spec in wanted.items() if spec.dtype.kind == "f"]
     comma = None
     for batch in table.batches():

@@ -16,7 +16,7 @@ def convert(rows: Any, kinds: Mapping[str, str]) -> dict[str, pa.Array]:
     `rows` is a Batch, a DataFrame or a dict of columns. The kind `text` leaves a string as it is.
     """
     batch = rows if isinstance(rows, Batch) else batch_of(from_memory(rows))
-    places = {name: batch.table.columns.find(name) for name in kinds}
+    places = batch.table.columns.places(kinds)
     return {name: _column(batch, places[name], kind) for name, kind in kinds.items()}
 
 

@@ -3,7 +3,7 @@
 import difflib
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -51,6 +51,17 @@ class Header:
     def __contains__(self, name: str) -> bool:
         return fold(name) in self._alike
 
+    def places(self, names: Collection[str]) -> dict[str, int]:
+        """As `find` for each name, but the error names all that are missing."""
+        if len(missing := [name for name in names if name not in self]) > 1:
+            raise InputError(f"{self._source} has no {self._noun}s {listing(missing)}. {self._contents}")
+        return {name: self.find(name) for name in names}
+
+    @property
+    def _contents(self) -> str:
+        known = listing([name for name in self.names if name]) or "none"
+        return f"It has: {known}." + (_NO_HEADER if self.names[:1] == ["column_1"] else "")
+
     def find(self, name: str) -> int:
         alike = self._alike.get(fold(name), [])
         found = [place for place in alike if self.names[place] == name.strip()] or alike
@@ -61,9 +72,8 @@ class Header:
             close = difflib.get_close_matches(name, self.names, 1)
             raise InputError(
                 f"{self._source} has no {self._noun} {name!r}. "
-                + (f"Did you mean {close[0]!r}? " if close else "")
-                + f"It has: {listing([name for name in self.names if name])}."
-                + (_NO_HEADER if self.names[:1] == ["column_1"] else "")
+                + (f"The closest is {close[0]!r}. " if close else "")
+                + self._contents
             )
         return found[0]
 

@@ -8,7 +8,7 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from tfleet.engine.shadow import replaced
+from tfleet.model.shadow import replaced
 
 
 @contextmanager

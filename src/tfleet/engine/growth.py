@@ -17,10 +17,10 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from tfleet.engine.shadow import replaced
 from tfleet.engine.stepper import Stepper, values_of
 from tfleet.errors import InputError
 from tfleet.model.features import Tensors
+from tfleet.model.shadow import replaced
 
 _TOLERANCE = 0.03
 _ADVICE = "so the workers' parts cannot be combined. Make it a mean over the batch, or use one worker."

@@ -9,10 +9,10 @@ import keras
 import tensorflow as tf
 
 from tfleet.engine.growth import Growth, scaling_added_losses
-from tfleet.engine.shadow import replaced
 from tfleet.engine.stepper import Stepper
 from tfleet.engine.team import Team
 from tfleet.model.features import Tensors
+from tfleet.model.shadow import replaced
 
 
 def shared_step(

@@ -11,10 +11,10 @@ import tensorflow as tf
 from keras.src.random.seed_generator import global_seed_generator
 
 from tfleet.engine import adam
-from tfleet.engine.shadow import replaced
 from tfleet.errors import InputError
 from tfleet.model.features import Tensors
 from tfleet.model.network import Network
+from tfleet.model.shadow import replaced
 
 
 def values_of(variables: list[Any]) -> list[np.ndarray]:

@@ -78,17 +78,26 @@ def _vector(schema: Schema, rows: Tensors, name: str) -> tf.Tensor:
             continuous.append(values)
             if gappy := [place for place, column in enumerate(mine.values()) if column.has_gaps]:
                 flags.append(~_pick(known, gappy))
+    parts = [*continuous, *(tf.cast(flag, tf.float32) for flag in flags)]
+    coded = enumerate(schema.of_kind("category", "embedding"))
+    if mine := {place: c for place, c in coded if c.kind == "category" and c.input == name}:
+        parts.append(_categories(mine, rows["codes"]))
+    return tf.concat(parts, axis=1)
+
+
+def _categories(columns: dict[int, Column], codes: tf.Tensor) -> tf.Tensor:
+    """An unknown value sets no slot. In a lone slot it is a half, since 0 there means the other value."""
     slots = [
-        (place, code)
-        for place, column in enumerate(schema.of_kind("category", "embedding"))
-        if column.kind == "category" and column.input == name
-        for code in _slots(column)
+        (place, code, len(_slots(c)) < len(c.vocabulary))
+        for place, c in columns.items()
+        for code in _slots(c)
     ]
-    if slots:
-        flags.append(
-            tf.equal(_pick(rows["codes"], [place for place, _ in slots]), [code for _, code in slots])
-        )
-    return tf.concat([*continuous, *(tf.cast(flag, tf.float32) for flag in flags)], axis=1)
+    places, wanted, lone = map(list, zip(*slots, strict=True))
+    picked = _pick(codes, places)
+    values = tf.cast(tf.equal(picked, wanted), tf.float32)
+    if any(lone):
+        values += tf.cast(tf.equal(picked, 0), tf.float32) * (np.array(lone, np.float32) / 2)
+    return values
 
 
 def _numbers(columns: list[Column], values: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:

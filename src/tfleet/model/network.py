@@ -63,7 +63,7 @@ class Network:
 
     def read_outputs(self, rows: Tensors) -> None:
         """Calls the model on some rows, which builds it, and chooses a head for each target."""
-        feed = self._feed(features.encode(self.schema, rows))
+        feed = self.feed(features.encode(self.schema, rows))
         self._outputs = self.model.predict_step((feed,))
         if not self.schema.targets:
             self._check_autoencoder(feed)
@@ -95,12 +95,12 @@ class Network:
             labels = self._by_target(head.labels(rows[f"target-{i}"]) for i, head in enumerate(self.heads))
         else:
             labels = tf.reshape(*inputs.values(), [-1, *self._outputs.shape[1:]])
-        return keras.utils.pack_x_y_sample_weight(self._feed(inputs), labels, weight)
+        return keras.utils.pack_x_y_sample_weight(self.feed(inputs), labels, weight)
 
     def answers(self, rows: Tensors) -> dict[str, tf.Tensor]:
         """The export's outputs for prepared rows."""
         inputs = features.encode(self.schema, rows)
-        feed = self._feed(inputs)
+        feed = self.feed(inputs)
         outputs = [
             tf.cast(output, tf.float32) for output in keras.tree.flatten(self.model.predict_step((feed,)))
         ]
@@ -113,7 +113,8 @@ class Network:
             for key, value in self.heads[index].answers(output).items()
         }
 
-    def _feed(self, inputs: dict[str, tf.Tensor]) -> Any:
+    def feed(self, inputs: dict[str, tf.Tensor]) -> Any:
+        """Named inputs, laid out as the model takes them."""
         if isinstance(self.model, keras.Function):
             names = [tensor.name for tensor in self.model.inputs]
             return _arrange(self.model.input, names, inputs, "inputs")

@@ -5,7 +5,7 @@ It is read from a traced call, which shows the same things for every kind of mod
 
 import math
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack
 from typing import Any
 
 import keras
@@ -14,6 +14,7 @@ import tensorflow as tf
 from tfleet.model import features
 from tfleet.model.features import Tensors
 from tfleet.model.network import Network
+from tfleet.model.shadow import replaced
 
 
 def outline(network: Network, rows: Tensors) -> dict[str, Any]:
@@ -24,7 +25,7 @@ def outline(network: Network, rows: Tensors) -> dict[str, Any]:
         inputs = {name: tf.identity(v) for name, v in features.encode(network.schema, rows).items()}
         for name, tensor in inputs.items():
             tracer.add({"name": name, "type": "Input"}, [], tensor)
-        model.predict_step((network._feed(inputs),))
+        model.predict_step((network.feed(inputs),))
 
     try:
         with ExitStack() as stack:
@@ -94,8 +95,7 @@ class _Tracer:
                     waiting += [tensor.op for tensor in operation.inputs]
         return sorted({self._makers[operation] for operation in seen if operation in self._makers})
 
-    @contextmanager
-    def watching(self, layer: keras.Layer, group: str) -> Iterator[None]:
+    def watching(self, layer: keras.Layer, group: str) -> AbstractContextManager[None]:
         call = layer.call
         entry = {"name": layer.name, "type": type(layer).__name__, "detail": _detail(layer), "group": group}
         uncounted = [_count(layer.weights)]  # a shared layer's parameters count at its first call
@@ -109,10 +109,4 @@ class _Tracer:
             self.add(entry | {"parameters": uncounted.pop() if uncounted else 0}, sources, copies)
             return copies
 
-        own = {"call": vars(layer)["call"]} if "call" in vars(layer) else {}
-        vars(layer)["call"] = watched
-        try:
-            yield
-        finally:
-            del vars(layer)["call"]
-            vars(layer).update(own)
+        return replaced(layer, "call", watched)

@@ -59,13 +59,6 @@ def _changing(store: Store) -> Iterator[Rollout]:
         files.write(store.config, f"{_HEADER}{state.model_dump_json()}\n{_render(store, state.live)}")
 
 
-def initialise(store: Store) -> None:
-    """Writes both configs, so that servers can start on a store that is empty or has been moved."""
-    store.create()
-    with _changing(store):
-        pass
-
-
 def promote(store: Store, name: str, version: int) -> None:
     versions.numbers(store, name)  # before the lock's file would create a mistyped store
     with _changing(store) as state:
