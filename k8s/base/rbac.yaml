@@ -42,7 +42,8 @@ rules:
   - {apiGroups: [batch], resources: [jobs], verbs: [create, get, list, watch, patch, delete]}
   - {apiGroups: [""], resources: [pods, events], verbs: [get, list, watch]}
   - {apiGroups: [""], resources: [pods/log], verbs: [get]}
-  - {apiGroups: [""], resources: [pods/exec], verbs: [get, create]}
+  - {apiGroups: [""], resources: [pods/exec, pods/portforward], verbs: [get, create]}
+  - {apiGroups: [""], resources: [services], verbs: [get]}
   # Only `create`: with `patch` or `delete`, a submitter could replace the settings.
   - {apiGroups: [""], resources: [configmaps], verbs: [get, create]}
   - {apiGroups: [apps], resources: [deployments], verbs: [get, list, watch]}

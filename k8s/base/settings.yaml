@@ -4,8 +4,8 @@ kind: ConfigMap
 metadata:
   name: tfleet
 data:
-  image: localhost/tfleet:0.1.0
-  gpuImage: localhost/tfleet-gpu:0.1.0
+  image: localhost/tfleet:0.2.0
+  gpuImage: localhost/tfleet-gpu:0.2.0
   # A worker's port runs any graph that it is sent. Where NetworkPolicy is not enforced, jobs with several
   # workers start only if this is "true", which says that you trust every pod in the cluster.
   allowOpenWorkerPorts: "false"

@@ -32,7 +32,7 @@ spec:
           type: RuntimeDefault
       containers:
       - name: tfleet
-        image: localhost/tfleet:0.1.0
+        image: localhost/tfleet:0.2.0
         command:
         - python
         - "-m"

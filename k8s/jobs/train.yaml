@@ -54,7 +54,7 @@ spec:
           type: RuntimeDefault
       containers:
       - name: tfleet
-        image: localhost/tfleet:0.1.0
+        image: localhost/tfleet:0.2.0
         command:
         - python
         - "-m"
@@ -73,7 +73,7 @@ spec:
           mountPath: /tmp
         args:
         - /store/jobs/example/job.yaml
-        - --image=localhost/tfleet:0.1.0
+        - --image=localhost/tfleet:0.2.0
         - --workers=2
         - --gpus=0
         - --start-deadline=900

@@ -29,7 +29,7 @@ spec:
           type: RuntimeDefault
       containers:
         - name: monitor
-          image: localhost/tfleet:0.1.0
+          image: localhost/tfleet:0.2.0
           command: [tfleet, monitor, --store=/store, --host=0.0.0.0, --port=9401]
           ports:
             - {name: metrics, containerPort: 9401}

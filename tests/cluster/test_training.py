@@ -1,10 +1,13 @@
 """Training on real pods, from one command to a served answer."""
 
 import json
+import re
+import shutil
 import time
 
 import pandas as pd
 
+import tfleet
 from tests.cluster.harness.cluster import eventually
 from tests.cluster.harness.tools import REPOSITORY, sh
 
@@ -24,7 +27,8 @@ def test_make_train_cluster_ends_with_a_served_model(cluster, toolbox, note, tmp
     assert not cluster.get("jobs", "app.kubernetes.io/component=worker")
 
     data = REPOSITORY / "datasets/cache/wine.csv"
-    cluster.tfleet("predict", "wine", data, "-o", tmp_path / "out.csv")
+    predicted = cluster.tfleet("predict", "wine", data, "-o", tmp_path / "out.csv")
+    assert f"rows to {tmp_path / 'out.csv'}, from wine 1" in predicted.stderr
     rows, answers = pd.read_csv(data), pd.read_csv(tmp_path / "out.csv")
     assert (answers["prediction"] == rows["cultivar"]).mean() > 0.7
 
@@ -38,6 +42,29 @@ def test_make_train_cluster_ends_with_a_served_model(cluster, toolbox, note, tmp
     assert "<h1>wine" in (tmp_path / "report.html").read_text()
     cluster.tfleet("download", "wine", "--store", tmp_path / "store")
     assert json.loads((tmp_path / "store/runs/wine/1/result.json").read_text()) == result
+    with tfleet.Client("wine", store=tmp_path / "store", version=1) as at_home:
+        assert list(at_home.predict(rows)["prediction"]) == list(answers["prediction"].astype(str))
+
+    with cluster.start(
+        "kubectl", "-n", "tfleet", "port-forward", "service/tfleet-serving", ":8500"
+    ) as forward:
+        address = re.search(r"127\.0\.0\.1:\d+", forward.stdout.readline())[0]
+        try:
+            from_afar = cluster.run("tfleet", "predict", "wine", data, "--server", address).stdout
+        finally:
+            forward.kill()
+    assert from_afar == (tmp_path / "out.csv").read_text()
+
+
+def test_the_manuals_recipe_for_kubectl_trains_each_time(cluster, job, tmp_path):
+    page = (REPOSITORY / "docs/kubectl.md").read_text()
+    helpers, check, training = re.findall(r"```sh\n(.*?)```", page, re.DOTALL)[:3]
+    (tmp_path / "k8s").symlink_to(REPOSITORY / "k8s")
+    shutil.copytree(job.parent, tmp_path / "my-job")
+    (tmp_path / "my-job/job.yaml").write_text(job.read_text().replace("name: points", "name: example"))
+    done = cluster.run("bash", "-ec", helpers + check + training + training, cwd=tmp_path)
+    assert "ok      file locks" in done.stdout
+    assert re.findall(r'result +{"name": "example", "version": (\d)', done.stdout) == ["1", "2"]
 
 
 def test_a_dry_run_needs_only_kubectl_and_a_refusal_exits_3(cluster, job, tmp_path):

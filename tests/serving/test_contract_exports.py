@@ -171,6 +171,15 @@ def predict_file(server, name, path, **options):
     return pd.read_csv(out)
 
 
+def test_predict_says_when_a_column_is_mostly_unseen(server, tmp_path, caplog):
+    (path := tmp_path / "new.csv").write_text("area,town\n70,LEEDS\n80,\n90,Atlantis\n")
+    predict_file(server, "houses", path)
+    assert not caplog.messages
+    path.write_text("area,town\n70,1\n80,\n90,2\n60,York\n")
+    assert len(predict_file(server, "houses", path)) == 4
+    assert "'town': 2 of the first 3 values, such as '1'" in caplog.text
+
+
 def test_predict_on_a_folder_of_images(server, tmp_path):
     (folder := tmp_path / "photos").mkdir()
     paths = [folder / f"{number:03}.png" for number in range(100)]

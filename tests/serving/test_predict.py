@@ -107,7 +107,8 @@ def test_the_command_from_a_store_and_from_a_server(handmade_store, embedded, tm
     (tmp_path / "in.csv").write_text("x,note\n1,a\n")
     assert command("--server", embedded.grpc) == (0, "x,note,prediction\n1,a,plus\n", "")
     stored = ["--store", handmade_store.root]
-    assert command(*stored, "--version", "2", "-o", "out.csv") == (0, "", "wrote 1 row to out.csv\n")
+    said = f"wrote 1 row to out.csv, from sign 2 in {handmade_store.root}\n"
+    assert command(*stored, "--version", "2", "-o", "out.csv") == (0, "", said)
     assert (tmp_path / "out.csv").read_text() == "x,note,prediction\n1,a,above\n"
     assert command(*stored, "--version", "9") == (2, "", "error: sign has no version 9. It has: 1, 2.\n")
 

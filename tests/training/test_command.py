@@ -35,6 +35,10 @@ def job(table, tmp_path):
     return path
 
 
+def test_the_release_and_its_store_format_are_shown():
+    assert re.fullmatch(r"tfleet \d+\.\d+\.\d+, store format 1\n", support.cli("--version").stdout)
+
+
 def start(*arguments):
     """A running command, once its steps advance, and every process under it."""
     pipe = subprocess.PIPE

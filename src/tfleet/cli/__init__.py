@@ -1,6 +1,7 @@
 """The `tfleet` command. Commands import their work when they run, so that `--help` is instant."""
 
 import sys
+from typing import Annotated
 
 import typer
 
@@ -14,6 +15,25 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        from tfleet.store.layout import FORMAT
+
+        print(f"tfleet {version('tfleet')}, store format {FORMAT}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    _: Annotated[bool, typer.Option("--version", callback=_show_version, help="Show the release.")] = False,
+) -> None:
+    pass
+
+
 app.command()(train.train)
 app.command()(serve.serve)
 app.command()(predict.predict)

@@ -6,6 +6,7 @@ import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path, PurePosixPath
 from typing import TYPE_CHECKING, Annotated
 
@@ -16,6 +17,7 @@ from tfleet.cli import options
 from tfleet.cli.options import Json, Name, Version
 from tfleet.cli.output import show_result
 from tfleet.errors import InputError, Interrupted
+from tfleet.terminal import say
 
 if TYPE_CHECKING:
     from tfleet.cluster.api import Cluster
@@ -34,7 +36,7 @@ def _connect(context: str | None, namespace: str | None) -> "Cluster":
     from tfleet.cluster.api import Cluster
 
     cluster = Cluster.connect(context, namespace)
-    print(f"cluster  context {cluster.context}, namespace {cluster.namespace}", file=sys.stderr)
+    say(f"cluster  context {cluster.context}, namespace {cluster.namespace}")
     return cluster
 
 
@@ -162,13 +164,8 @@ def cancel(name: Name, context: Context = None, namespace: Namespace = None) -> 
 def check(context: Context = None, namespace: Namespace = None) -> None:
     """Test the volume, NetworkPolicy and GPUs with pods of its own."""
     from tfleet.cluster.check import check
-    from tfleet.cluster.settings import Settings
 
-    cluster, failed = _connect(context, namespace), False
-    for finding in check(cluster, Settings.of(cluster)):
-        print(f"{finding.verdict:<8}{finding.subject:<15}{finding.detail}", flush=True)
-        failed |= finding.verdict == "FAILED"
-    raise typer.Exit(int(failed))
+    raise typer.Exit(0 if check(_connect(context, namespace)) else 1)
 
 
 @app.command()
@@ -239,7 +236,9 @@ def predict(
     with open_toolbox(context, namespace, name) as box, tempfile.TemporaryDirectory() as folder:
         box.upload(contents, PurePosixPath("/tmp/.input"))
         predict = ["tfleet", "predict", name, f"./{file.name}", "--server=tfleet-headless:8500", "-o", answer]
-        box.run("env", "-C", "/tmp/.input", *predict, *command.args)
+        replace(box, names={answer: str(output or "standard output")}).run(
+            "env", "-C", "/tmp/.input", *predict, *command.args
+        )
         box.download(answer, Path(folder))
         [received] = Path(folder).iterdir()
         if output:
@@ -275,18 +274,32 @@ def download(
     context: Context = None,
     namespace: Namespace = None,
 ) -> None:
-    """Copy a run, with its report, logs and checkpoints, into a store on this machine."""
-    from tfleet.cluster.manifests import IN_POD
-    from tfleet.store import Store, files
+    """Copy a run and the version that it made into a store on this machine."""
+    from tfleet.cluster.manifests import IN_POD, STORE
+    from tfleet.store import Store
+    from tfleet.store.run import Run
 
-    runs = Store.at(store).runs(name)
+    local = Store.at(store)
     with open_toolbox(context, namespace, name) as box:
         remote = PurePosixPath(box.run(*IN_POD, "locate", name, *([] if run is None else [run])).strip())
-        target = runs / remote.name
-        if target.exists():
-            raise InputError(f"{target} exists already. Remove it, or name another folder with --store.")
-        runs.mkdir(parents=True, exist_ok=True)
-        with files.scratch(runs) as draft:
-            box.download(remote, draft)
-            files.commit(draft / remote.name, target)
-    print(target)
+        copy = Run(local.runs(name) / remote.name)
+        _fetch(box, remote, copy.path)
+        local.create()
+        print(copy.path)
+        if result := copy.load("result"):
+            version = local.version(name, result["version"])
+            remote = STORE / version.relative_to(local.root)
+            if not box.run(*IN_POD, "absent", remote).strip():  # else it has been pruned
+                _fetch(box, remote, version)
+                say(f"version  {version}")
+
+
+def _fetch(box: "Toolbox", remote: PurePosixPath, target: Path) -> None:
+    from tfleet.store import files
+
+    if target.exists():
+        raise InputError(f"{target} exists already. Remove it, or name another folder with --store.")
+    target.parent.mkdir(parents=True, exist_ok=True)
+    with files.scratch(target.parent) as draft:
+        box.download(remote, draft)
+        files.commit(draft / remote.name, target)

@@ -1,7 +1,6 @@
 """`tfleet predict`."""
 
 import signal
-import sys
 from contextlib import closing
 from pathlib import Path
 from typing import Annotated, Literal
@@ -11,6 +10,7 @@ from typer import Argument, Option
 from tfleet.cli.inference import import_tensorflow
 from tfleet.cli.options import DEFAULT_STORE, Name, StorePath
 from tfleet.imports import without
+from tfleet.terminal import say
 
 
 def predict(
@@ -57,6 +57,7 @@ def predict(
         model = StoredModel(opened, name, version)
     with closing(model), without("pandas"):  # Arrow would spend a second importing it
         reading = Reading(encoding=encoding, decimal=decimal, dates=dates)
+        answered = f"{name} {model.version()} " + (f"at {server}" if server else f"in {store}")
         rows = files.predict_file(model, file, out, reading=reading, arrays=array, all_outputs=all_outputs)
     if out:
-        print(f"wrote {rows:,} row{'s' * (rows != 1)} to {out}", file=sys.stderr)
+        say(f"wrote {rows:,} row{'s' * (rows != 1)} to {out}, from {answered}")

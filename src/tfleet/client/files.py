@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from functools import partial
+from itertools import chain
 from pathlib import Path
 
 import pyarrow as pa
@@ -9,6 +10,7 @@ import pyarrow.compute as pc
 
 from tfleet.client import inputs, outputs, parts, writers
 from tfleet.client.model import Answer, Model, changed_midway, in_order, joined
+from tfleet.client.unseen import warn_of_unseen
 from tfleet.cpus import cpu_count
 from tfleet.data.sources import form_of
 from tfleet.data.table import Reading, open_table
@@ -49,6 +51,9 @@ def predict_file(
         table = open_table(file, reading)
         read = parts.of_pixel_table if inputs.takes_images(description) else parts.of_table
         source, separator = read(description, table), table.separator
+    if description.schema.columns and (first := next(source, None)):
+        warn_of_unseen(model, description, first.requests[0])
+        source = chain([first], source)
     as_text = not writers.is_parquet(out)
     # Cells that came as CSV go back as they were. All other text is new to a spreadsheet.
     from_text = form in ("tables", None) and file.is_file() and not writers.is_parquet(file)

@@ -44,6 +44,15 @@ def drive(
 
 
 @app.command()
+def check() -> None:
+    """Test the volume, NetworkPolicy and GPUs with further pods."""
+    from tfleet.cluster.api import Cluster
+    from tfleet.cluster.check import check
+
+    raise typer.Exit(0 if check(Cluster.inside()) else 1)
+
+
+@app.command()
 def wait(name: str, canaries: int = 0, as_json: Annotated[bool, typer.Option("--json")] = False) -> None:
     """Return once every server answers with the version that the store names."""
     from tfleet.cluster import replicas

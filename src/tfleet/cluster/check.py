@@ -80,7 +80,16 @@ def _gpu(cluster: Cluster, image: str) -> Finding:
     return Finding("FAILED", "GPU", f"a pod was given one, but TensorFlow in {image} finds none. {advice}")
 
 
-def check(cluster: Cluster, settings: Settings) -> Iterator[Finding]:
+def check(cluster: Cluster) -> bool:
+    """Prints each finding as it is made, and returns whether none failed."""
+    passed = True
+    for finding in _findings(cluster, Settings.of(cluster)):
+        print(f"{finding.verdict:<8}{finding.subject:<15}{finding.detail}", flush=True)
+        passed &= finding.verdict != "FAILED"
+    return passed
+
+
+def _findings(cluster: Cluster, settings: Settings) -> Iterator[Finding]:
     found = probe_pair(cluster, settings.image)
     where = "on two nodes" if found["nodes"] > 1 else "on one node, which proves nothing about others"
     for key, subject, good, bad in (

@@ -20,6 +20,7 @@ def render() -> dict[str, str]:
             toolbox,
             "A pod in which to run `tfleet` on the store. It ends after 15 idle minutes.",
         ),
+        "check.yaml": (manifests.checker(Settings.image), "Tests the volume, NetworkPolicy and GPUs."),
         "train.yaml": (driver, f"Trains the job in {job_file} on two pods, which it starts itself."),
     }
     texts = {}

@@ -23,6 +23,7 @@ METRICS_PORT = 9400
 DRIVER_VERDICTS = [1, 2, 3]  # exit codes that another attempt would only repeat
 WORKER_VERDICTS = [2, 4]
 _CLIENT = {"metadata": {"labels": {"tfleet/client": "true"}}}
+_STARTS_JOBS = {"spec": {"serviceAccountName": "tfleet-driver", "automountServiceAccountToken": True}}
 _SMALL = {"requests": {"cpu": "100m", "memory": "256Mi"}, "limits": {"cpu": "2", "memory": "2Gi"}}
 _DISRUPTED = {"action": "Ignore", "onPodConditions": [{"type": "DisruptionTarget", "status": "True"}]}
 
@@ -122,6 +123,13 @@ def toolbox(image: str, pod_patch: Object | None = None) -> Object:
     return _job(metadata, image, [*IN_POD, "idle"], changes, backoffLimit=0, ttlSecondsAfterFinished=0)
 
 
+def checker(image: str) -> Object:
+    """`tfleet cluster check`, for someone who has only kubectl."""
+    metadata = {"name": "tfleet-check", "labels": labels("check")}
+    changes = [_STARTS_JOBS, _container(resources=_SMALL)]
+    return _job(metadata, image, [*IN_POD, "check"], changes, backoffLimit=0, ttlSecondsAfterFinished=3600)
+
+
 def probe(name: str, image: str, arguments: list[str], *, gpus: int = 0, deadline: int) -> Object:
     """One of the pods of a check, on another node than the rest where there is one."""
     apart = {"topologyKey": "kubernetes.io/hostname", "labelSelector": {"matchLabels": labels("probe")}}
@@ -161,7 +169,7 @@ def driver(model: str, job_file: PurePosixPath, launch: Launch, *, promote: bool
     ]
     changes: list[Object] = [
         _CLIENT,
-        {"spec": {"serviceAccountName": "tfleet-driver", "automountServiceAccountToken": True}},
+        _STARTS_JOBS,
         _container(args=[_literal(argument) for argument in arguments], env=environment),
         _resources(memory=launch.memory),
         without_placement(launch.pod_patch),

@@ -59,11 +59,14 @@ class _Command:
 class Toolbox:
     cluster: Cluster
     pod: str
+    names: Mapping[str, str] = field(default_factory=dict)  # the user's own, for paths in the pod
 
     def _execute(self, command: list[str], output: IO[bytes], files: archive.Contents | None = None) -> None:
         running = _Command(self.cluster.execute(self.pod, CONTAINER, command), output)
         code = running.finish(files)
         said = running.errors.decode(errors="replace").strip()
+        for path, name in self.names.items():
+            said = said.replace(path, name)
         if code != 0:
             ending = "The connection to the pod was lost." if code is None else f"It exited with code {code}."
             message = said.removeprefix("error: ") or f"`{' '.join(command)}` failed. {ending}"

@@ -22,6 +22,7 @@ _CONVERT_FIRST = {
     **dict.fromkeys((".xlsx", ".xls", ".xlsm", ".ods", ".numbers"), "Save the sheet as CSV UTF-8"),
     **dict.fromkeys((".zip", ".xz", ".7z", ".tar", ".tgz", ".rar"), "Unpack it first"),
     **dict.fromkeys((".json", ".jsonl", ".pkl", ".feather"), "Convert it first"),
+    **dict.fromkeys((".py", ".ipynb"), "A model's code goes in a job file, as `model: FILE.py:build`"),
 }
 _NO_HEADER = " If its first row does name the columns, set data.header to true."
 _BATCH_CELLS = 1 << 20

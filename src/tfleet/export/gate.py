@@ -147,9 +147,10 @@ class _Judgement:
     ) -> Verdict:
         metric = output_name(self._schema, index, self._metric(index))
         score, theirs = self._score(index, error), self._score(index, other)
+        named = metric if self._weights is None else f"class-weighted {metric}"
         return Verdict(
             passed=bool(passed),
-            reason=f"{metric} {score:.5g} against {theirs:.5g} for {against}, on {len(error):,} test rows "
+            reason=f"{named} {score:.5g} against {theirs:.5g} for {against}, on {len(error):,} test rows "
             "(lower is better)",
             metric=metric,
             score=score,

@@ -3,7 +3,7 @@
 import copy
 import json
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
@@ -25,7 +25,7 @@ from tfleet.model.network import Network
 from tfleet.model.targets import output_name
 from tfleet.runtime import WARMUP_FILE
 from tfleet.store.run import PROOF_ROWS, Run
-from tfleet.wire import DEFAULT_SIGNATURE, warmup_record
+from tfleet.wire import DEFAULT_SIGNATURE, KNOWN_SIGNATURE, warmup_record
 
 # Up to this size weights become constants, which the server's optimiser can fold and need not lock.
 _CONSTANT_VALUES = 1 << 21
@@ -56,9 +56,11 @@ def write(network: Network, folder: Path) -> None:
     root = tf.Module()
     signatures, names = {}, {}
     for signature, (specs, reader) in _endpoints(network.schema, root).items():
-        # TensorFlow cannot save argument names with spaces or accents, so they are put in afterwards.
-        names[signature] = {f"in{index:05}": name for index, name in enumerate(specs)}
+        names[signature] = _keys(specs)
         signatures[signature] = _trace(network, specs, names[signature], reader)
+    if coded := [column.name for column in network.schema.of_kind("category", "embedding")]:
+        names[KNOWN_SIGNATURE] = _keys(coded)
+        signatures[KNOWN_SIGNATURE] = _trace_known(root.reader, list(names[KNOWN_SIGNATURE]))
     description = _description(network.schema)
     signatures["describe"] = tf.function(
         lambda: {"schema": tf.constant([description])}, autograph=False
@@ -70,6 +72,11 @@ def write(network: Network, folder: Path) -> None:
         root, str(folder), signatures, tf.saved_model.SaveOptions(experimental_custom_gradients=False)
     )
     _finish_graph(folder, names)
+
+
+def _keys(names: Iterable[str]) -> dict[str, str]:
+    """TensorFlow cannot save argument names with spaces or accents, so the real ones go in afterwards."""
+    return {f"in{index:05}": name for index, name in enumerate(names)}
 
 
 def _endpoints(schema: Schema, root: tf.Module) -> dict[str, tuple[dict[str, tf.TensorSpec], Reader]]:
@@ -112,6 +119,14 @@ def _trace(network: Network, specs: dict[str, tf.TensorSpec], names: dict[str, s
 
     arguments = {key: tf.TensorSpec(specs[name].shape, specs[name].dtype, key) for key, name in names.items()}
     return tf.function(serve, autograph=False).get_concrete_function(**arguments)
+
+
+def _trace_known(reader: raw.TableReader, keys: list[str]) -> Any:
+    def known(**inputs: tf.Tensor) -> Tensors:
+        return {"known": reader.categories(tf.stack([inputs[key] for key in keys])) > 0}
+
+    arguments = {key: tf.TensorSpec([None], tf.string, key) for key in keys}
+    return tf.function(known, autograph=False).get_concrete_function(**arguments)
 
 
 def _description(schema: Schema) -> str:

@@ -21,4 +21,8 @@ def users_traceback(error: BaseException) -> str:
     message = [line for line in "".join(report.format_exception_only()).splitlines() if line.strip()]
     text = "\n".join(line for line in message if not line.startswith(noise))
     text = f"Traceback (most recent call last):\n{frames}{text}"
+    if isinstance(error, ModuleNotFoundError):
+        text += (
+            "\nInstall it beside tfleet. For a cluster, add it to the image: make image REQUIREMENTS=FILE."
+        )
     return f"{'The model code' if own else 'A worker'} raised an exception.\n{text}"
