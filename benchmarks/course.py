@@ -45,8 +45,8 @@ JOBS = {
     "housing-linear": Entry("r2"),
     "housing-dense": Entry("r2"),
     "signs": Entry("accuracy", 0.692, seeds=1),
-    "letters-dense": Entry("mse", seeds=1),
-    "letters-conv": Entry("mse", seeds=1),
+    "letters-dense": Entry("mse"),
+    "letters-conv": Entry("mse"),
     "cifar-cnn": Entry("accuracy", seeds=1),
     "cifar-augmented": Entry("accuracy", seeds=3),
 }

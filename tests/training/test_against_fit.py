@@ -24,7 +24,11 @@ CLASS_WEIGHTS = {0: 0.5, 1: 2.0, 2: 1.0}
 def data_for(name):
     if name == "branches":
         return {"x": X, "ids": IDS[:, 0]}, {"y": Y, "label": LABELS}
-    return IDS if name in ("recurrent", "decayed") else X, LABELS if name == "weighted_classes" else Y
+    return IDS if name in (
+        "recurrent",
+        "decayed",
+        "positioned",
+    ) else X, LABELS if name == "weighted_classes" else Y
 
 
 @functools.cache
@@ -83,7 +87,9 @@ def assert_same_as_fit(name, result):
         ("dense", 3),
         ("decayed", 1),
         ("decayed", 2),
+        ("positioned", 3),
         ("amsgrad", 1),
+        ("convolutional", 1),
         ("wide", 2),
         ("branches", 2),
         ("subclassed", 3),

@@ -26,10 +26,42 @@ def decayed(task):
     return model
 
 
+class Positions(layers.Layer):
+    def __init__(self, **options):
+        super().__init__(**options)
+        self.table = layers.Embedding(5, 3)
+
+    def call(self, x):
+        return x + self.table(ops.arange(5))
+
+
+def positioned(task):
+    """One table is looked up for each row, the other once for the batch. Clipping sees their slices."""
+    tables = [layers.Embedding(7, 3), Positions()]
+    model = keras.Sequential([keras.Input((5,), dtype="int32"), *tables, layers.Flatten(), layers.Dense(1)])
+    model.compile(keras.optimizers.RMSprop(0.01, clipnorm=0.1), "mse")
+    return model
+
+
 def amsgrad(task):
     """The fused kernel has no such option, so it must stay out."""
     model = _small(layers.Dense(8, "tanh"))
     model.compile(keras.optimizers.Adam(0.05, beta_2=0.5, amsgrad=True), "mse")
+    return model
+
+
+def convolutional(task):
+    """Workers run it on oneDNN's kernels, which `fit` uses only on some CPUs. ReLU gives the pooling ties."""
+    model = _small(
+        layers.Dense(49, "relu"),
+        layers.Reshape((7, 7, 1)),
+        layers.Conv2D(8, 3, padding="same", activation="relu"),
+        layers.MaxPooling2D(2),
+        layers.Conv2DTranspose(4, 3, strides=2, activation="relu"),
+        layers.Conv2DTranspose(1, 3, strides=2, padding="same"),
+        layers.Flatten(),
+    )
+    model.compile(keras.optimizers.SGD(0.02), "mse")
     return model
 
 

@@ -30,6 +30,9 @@ _ADVICE = "so the workers' parts cannot be combined. Make it a mean over the bat
 class Growth:
     gradient: int = 0
     added_losses: dict[int, int] = field(default_factory=dict)  # by the id of the layer that adds them
+    lookups: dict[int, int] = field(
+        default_factory=dict
+    )  # by a table's id: its gradient's slices for each row
     assigned: list[tuple[Any, int]] = field(default_factory=list)  # weights that the step sets itself
     metrics: list[tuple[Any, int]] = field(default_factory=list)
 
@@ -65,6 +68,10 @@ def measure(stepper: Stepper, rows: Tensors) -> Growth:
     growth.gradient = power("gradient", "The model's loss", 0)
     if growth.gradient and stepper.model.losses:
         raise InputError(f"The loss is a sum over the batch plus regularisers or added losses, {_ADVICE}")
+    length = len(next(iter(rows.values())))
+    for key, count in trials[0]["slices"].items():
+        if count % length == 0 and trials[2]["slices"].get(key) == 2 * count:
+            growth.lookups[key] = count // length
     for weight in stepper.network.weights():
         if np.any(trials[0][id(weight)]):
             growth.assigned.append((weight, power(id(weight), f"The step's change to {weight.name!r}", 0)))
@@ -100,7 +107,9 @@ def _trial(
         before = values_of(weights + metrics)
         stepper.train(rows, tf.constant(step))
         after = values_of(weights + metrics)
-        result = seen | {"gradient": np.concatenate([[0], *(np.ravel(grad) for grad in gradients)])}
+        dense = (np.ravel(tf.convert_to_tensor(grad)) for grad, _ in gradients)
+        slices = {id(weight): len(g.indices) for g, weight in gradients if isinstance(g, tf.IndexedSlices)}
+        result = seen | {"gradient": np.concatenate([[0], *dense]), "slices": slices}
         result |= {id(v): new - old for v, old, new in zip(weights + metrics, before, after, strict=True)}
         stepper.train(rows, tf.constant(step))
         result |= {

@@ -1,6 +1,7 @@
 """Makes several workers, each with a part of the batch, take the step that one would take on all of it."""
 
 import functools
+import math
 from collections.abc import Callable
 from contextlib import ExitStack
 from typing import Any
@@ -9,7 +10,7 @@ import keras
 import tensorflow as tf
 
 from tfleet.engine.growth import Growth, scaling_added_losses
-from tfleet.engine.stepper import Stepper
+from tfleet.engine.stepper import Stepper, paired
 from tfleet.engine.team import Team
 from tfleet.model.features import Tensors
 from tfleet.model.shadow import replaced
@@ -22,21 +23,32 @@ def shared_step(
 
     With more workers than rows, a worker steps on a borrowed row with a share of 0, so as to join the sums.
     """
+    length = next(iter(rows.values())).shape[0]
     positive = tf.where(share > 0, share, 1.0)
     weights = [share, tf.sign(share), tf.sign(share) / positive]  # by power of growth
 
     def weighed(value: tf.Tensor, power: int) -> tf.Tensor:
         return tf.cast(value, tf.float32) * weights[power]
 
-    def reduce_then(apply: Callable[..., None], grads: Any, trainable_variables: Any = None) -> None:
+    def is_lookup(grad: Any, weight: Any) -> bool:
+        each = growth.lookups.get(id(weight), 0)
+        return isinstance(grad, tf.IndexedSlices) and bool(each) and grad.indices.shape[0] == each * length
+
+    def reduce_then(
+        optimizer: keras.Optimizer, apply: Callable[..., None], grads: Any, trainable_variables: Any = None
+    ) -> None:
         # Before the optimizer sees them, so that clipping and loss scaling act on the whole batch.
-        parts = [weighed(tf.convert_to_tensor(grad), growth.gradient) for grad in grads if grad is not None]
-        shapes = [v.shape for g, v in zip(grads, trainable_variables or grads, strict=True) if g is not None]
-        totals = iter(team.totals([tf.ensure_shape(*pair) for pair in zip(parts, shapes, strict=True)]))
-        apply(
-            [grad if grad is None else tf.cast(next(totals), grad.dtype) for grad in grads],
-            trainable_variables,
-        )
+        dense, results = {}, list(grads)
+        for place, (grad, weight) in enumerate(paired(optimizer, results, trainable_variables)):
+            if is_lookup(grad, weight):
+                room = growth.lookups[id(weight)] * -(-stepper.network.task.batch_size // team.size)
+                results[place] = _all_slices(team, grad, weighed(grad.values, growth.gradient), weight, room)
+            elif grad is not None:
+                part = weighed(tf.convert_to_tensor(grad), growth.gradient)
+                dense[place] = tf.ensure_shape(part, weight.shape)
+        for place, total in zip(dense, team.totals(list(dense.values())), strict=True):
+            results[place] = tf.cast(total, results[place].dtype)
+        apply(results, trainable_variables)
 
     def as_mean(power: int, loss: tf.Tensor) -> tf.Tensor:
         return loss / tf.cast(positive**power, loss.dtype)
@@ -45,7 +57,8 @@ def shared_step(
     before = [tf.identity(variable) for variable, _ in tracked]
     with ExitStack() as stack:
         for optimizer in stepper.optimizers:
-            stack.enter_context(replaced(optimizer, "apply", functools.partial(reduce_then, optimizer.apply)))
+            reducing = functools.partial(reduce_then, optimizer, optimizer.apply)
+            stack.enter_context(replaced(optimizer, "apply", reducing))
         for layer in stepper.network.layers():
             if power := growth.added_losses.get(id(layer)):
                 stack.enter_context(scaling_added_losses(layer, functools.partial(as_mean, power)))
@@ -59,6 +72,21 @@ def shared_step(
     changes[:count] = team.totals(changes[:count])  # metrics are summed only when they are read
     for (variable, _), old, change in zip(tracked, before, changes, strict=True):
         variable.assign(old + tf.cast(change if old.dtype.is_floating else tf.round(change), old.dtype))
+
+
+def _all_slices(team: Team, grad: Any, values: tf.Tensor, table: Any, room: int) -> tf.IndexedSlices:
+    """Every worker's slices of an embedding's gradient, each padded to `room` with zeros for an id it has.
+
+    Their sum would not do: Keras's optimizers square, and its clipping measures, each slice by itself.
+    """
+    count, width = grad.indices.shape[0], math.prod(table.shape[1:])
+    ids = tf.cast(grad.indices, tf.int32)
+    ids = tf.concat([ids, tf.fill([room - count], ids[0])], axis=0)
+    values = tf.pad(tf.reshape(values, [count, width]), [[0, room - count], [0, 0]])
+    packed = tf.concat([tf.bitcast(ids, tf.float32)[:, None], values], axis=1)
+    everyone = tf.reshape(team.gathered(tf.reshape(packed, [-1])), [team.size * room, 1 + width])
+    values = tf.cast(tf.reshape(everyone[:, 1:], [-1, *table.shape[1:]]), grad.dtype)
+    return tf.IndexedSlices(values, tf.bitcast(everyone[:, 0], tf.int32), grad.dense_shape)
 
 
 def _moments(

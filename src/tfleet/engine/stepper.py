@@ -26,6 +26,11 @@ def assign(variables: list[Any], values: Any) -> None:
         variable.assign(value)
 
 
+def paired(optimizer: keras.Optimizer, grads: Any, weights: Any) -> list[tuple[Any, Any]]:
+    """The arguments of `optimizer.apply`, which may leave out the weights once it is built."""
+    return list(zip(grads, weights or optimizer._trainable_variables, strict=True))
+
+
 class Stepper:
     def __init__(self, network: Network, rank: int) -> None:
         self.network, self.model, self._rank = network, network.model, rank
@@ -87,15 +92,17 @@ class Stepper:
                 ) from None
 
     @contextmanager
-    def rehearsal(self) -> Iterator[list[tf.Tensor]]:
-        """Steps taken inside leave no trace. Their gradients are collected, not applied."""
-        gradients: list[tf.Tensor] = []
+    def rehearsal(self) -> Iterator[list[tuple[Any, Any]]]:
+        """Steps taken inside leave no trace. Each gradient is collected with its weight, not applied."""
+        gradients: list[tuple[Any, Any]] = []
 
         def collector(optimizer: keras.Optimizer) -> Callable[..., None]:
             def apply(grads: Any, trainable_variables: Any = None) -> None:
                 if not optimizer.built:
                     optimizer.build(list(trainable_variables))
-                gradients.extend(tf.convert_to_tensor(grad) for grad in grads if grad is not None)
+                gradients.extend(
+                    pair for pair in paired(optimizer, grads, trainable_variables) if pair[0] is not None
+                )
 
             return apply
 

@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -46,22 +46,30 @@ class Team:
         """The sum of a vector over the workers, with the same bits on each."""
         if self.size == 1:
             return vector
+        # Gathering takes half the hops of a ring reduction.
+        if not self.on_gpu and vector.shape[0] * self.size <= _GATHER_VALUES:
+            return tf.reduce_sum(self.gathered(vector), axis=0)
+        return self._collective(tf.raw_ops.CollectiveReduceV2, vector, merge_op="Add", final_op="Id")
+
+    def gathered(self, vector: tf.Tensor) -> tf.Tensor:
+        """Every worker's vector, a row each."""
+        rows = self._collective(tf.raw_ops.CollectiveGatherV2, vector[None])
+        return tf.reshape(rows, [self.size, vector.shape[0]])
+
+    def _collective(self, op: Callable[..., tf.Tensor], values: tf.Tensor, **options: str) -> tf.Tensor:
         # The strategy's own all_reduce takes a new key at each call. That costs a round trip to agree on,
         # and fails inside tf.cond. As collectives run in program order, one key for each shape is safe.
-        length = vector.shape[0]
-        among = {
-            "group_size": self.size,
-            "group_key": _GROUP,
-            "instance_key": _GROUP + 2 * length + (vector.dtype == tf.float64),
-            "ordering_token": [self._order.handle],
-            "communication_hint": "nccl" if self.on_gpu else "ring",
-        }
+        key = 4 * values.shape[-1] + 2 * (values.shape.rank - 1) + (values.dtype == tf.float64)
         with tf.device(self._strategy.extended.worker_devices[0]):
-            if self.on_gpu or length * self.size > _GATHER_VALUES:
-                return tf.raw_ops.CollectiveReduceV2(input=vector, merge_op="Add", final_op="Id", **among)
-            # Gathering takes half the hops of a ring reduction.
-            gathered = tf.raw_ops.CollectiveGatherV2(input=vector[None], **among)
-            return tf.reduce_sum(tf.reshape(gathered, [self.size, length]), axis=0)
+            return op(
+                input=values,
+                group_size=self.size,
+                group_key=_GROUP,
+                instance_key=(_GROUP + key) % 2**31,
+                ordering_token=[self._order.handle],
+                communication_hint="nccl" if self.on_gpu else "ring",
+                **options,
+            )
 
     def totals(self, tensors: Sequence[tf.Tensor], dtype: tf.DType = tf.float32) -> list[tf.Tensor]:
         """Sums tensors packed into one message or, when large, into buckets.

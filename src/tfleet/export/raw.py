@@ -51,6 +51,8 @@ class TableReader(tf.Module):
     def __init__(self, schema: Schema) -> None:
         groups = {key: schema.of_kind(*kinds) for key, kinds in _GROUPS.items()}  # type: ignore[arg-type]
         self._names = lambda: {key: [c.name for c in columns] for key, columns in groups.items() if columns}
+        # Columns that are joined into one input fail there if their lengths differ.
+        self._joined = len({column.input for column in schema.columns}) == 1
         if groups["codes"]:
             self.categories = _Categories(groups["codes"])
 
@@ -61,7 +63,8 @@ class TableReader(tf.Module):
             key: self.categories(stack) if key == "codes" else tf.transpose(stack, [1, 0])
             for key, stack in stacks.items()
         }
-        _require_equal_lengths(list(rows.values()))
+        if not self._joined:
+            _require_equal_lengths(list(rows.values()))
         if "dates" in rows:
             rows["dates"] = _parse_dates(tf.strings.strip(rows["dates"]))
         return rows
