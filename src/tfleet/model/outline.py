@@ -19,7 +19,7 @@ from tfleet.model.shadow import replaced
 
 def outline(network: Network, rows: Tensors) -> dict[str, Any]:
     """`layers` has an entry for each input and each call of a layer, after the entries that feed it."""
-    model, tracer = network.model, _Tracer()
+    model, tracer = network.model, _Tracer(len(next(iter(rows.values()))))
 
     def call() -> None:
         inputs = {name: tf.identity(v) for name, v in features.encode(network.schema, rows).items()}
@@ -74,15 +74,23 @@ def _tensors(structure: Any) -> list[tf.Tensor]:
 
 
 class _Tracer:
-    def __init__(self) -> None:
+    def __init__(self, rows: int) -> None:
+        self._rows = rows
         self.layers: list[dict[str, Any]] = []
         self._makers: dict[tf.Operation, int] = {}  # the entry whose output each operation gives
 
     def add(self, entry: dict[str, Any], sources: list[int], outputs: Any) -> None:
         tensors = _tensors(outputs)
         self._makers |= {tensor.op: len(self.layers) for tensor in tensors}
-        shapes = [tensor.shape.as_list()[1:] for tensor in tensors if tensor.shape.rank is not None]
+        shapes = [
+            self._of_one_row(tensor.shape.as_list()) for tensor in tensors if tensor.shape.rank is not None
+        ]
         self.layers.append(entry | {"shapes": shapes, "sources": sources})
+
+    def _of_one_row(self, shape: list[int | None]) -> list[int | None]:
+        """The rows are not always the first axis: an ensemble puts its members there."""
+        axis = shape.index(self._rows) if shape[:1] != [None] and self._rows in shape else 0
+        return shape[:axis] + shape[axis + 1 :]
 
     def _sources(self, arguments: Any) -> list[int]:
         """Walks back through plain operations, such as `x + y`, to the layers before them."""
