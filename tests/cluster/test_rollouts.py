@@ -19,7 +19,8 @@ ROW = {"a": 1.0, "b": -1.0}
 @pytest.fixture(scope="module", autouse=True)
 def first_version(cluster, toolbox, job, tmp_path_factory):
     """Trained with nothing but kubectl, by the manual's own commands."""
-    [script] = re.findall(r"```sh\n(.*?)```", (REPOSITORY / "docs/cluster.md").read_text(), re.DOTALL)
+    helpers, _, training = re.findall(r"```sh\n(.*?)```", (REPOSITORY / "docs/kubectl.md").read_text(), re.S)
+    script = helpers + training
     folder = tmp_path_factory.mktemp("kubectl")
     (folder / "k8s").symlink_to(REPOSITORY / "k8s")
     (folder / "my-job").symlink_to(job.parent)
