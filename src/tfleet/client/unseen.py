@@ -6,6 +6,7 @@ import numpy as np
 
 from tfleet import wire
 from tfleet.client.model import Arrays, Description, Model
+from tfleet.errors import InputError
 
 log = logging.getLogger(__name__)
 
@@ -16,7 +17,10 @@ def warn_of_unseen(model: Model, description: Description, feeds: Arrays) -> Non
         return
     wanted = description.inputs(wire.KNOWN_SIGNATURE)
     cells = {name: feeds[name] for name in description.schema.columns if name in wanted}
-    known = model.run(wire.KNOWN_SIGNATURE, cells).outputs["known"]
+    try:
+        known = model.run(wire.KNOWN_SIGNATURE, cells).outputs["known"]
+    except InputError:  # in a rollout, a version without the signature may answer
+        return
     for (name, values), seen in zip(cells.items(), known.T, strict=True):
         filled = values != b""
         if 2 * len(unseen := values[filled & ~seen]) > np.count_nonzero(filled):

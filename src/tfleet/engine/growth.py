@@ -30,9 +30,7 @@ _ADVICE = "so the workers' parts cannot be combined. Make it a mean over the bat
 class Growth:
     gradient: int = 0
     added_losses: dict[int, int] = field(default_factory=dict)  # by the id of the layer that adds them
-    lookups: dict[int, int] = field(
-        default_factory=dict
-    )  # by a table's id: its gradient's slices for each row
+    lookups: dict[int, int] = field(default_factory=dict)  # slices for each row, by the table's id
     assigned: list[tuple[Any, int]] = field(default_factory=list)  # weights that the step sets itself
     metrics: list[tuple[Any, int]] = field(default_factory=list)
 
