@@ -16,7 +16,7 @@ $(ENV): pyproject.toml requirements.txt requirements-dev.txt | $(UV)
 include k8s/cluster.mk
 include datasets/course.mk
 
-.PHONY: help install demo test lint pins chaos bench bench-size bench-gpu
+.PHONY: help install demo test lint pins stubs chaos bench bench-size bench-gpu
 
 help: ## List these targets
 	@grep -hE '^[a-z-]+:.*## ' $(MAKEFILE_LIST) | sed -E 's/:.*## /\t/' | sort | expand -t 16
@@ -27,7 +27,7 @@ demo: $(ENV) datasets/cache/wine.csv ## Train on two workers, serve, and query o
 	$(VENV)/bin/python examples/demo.py
 
 test: $(ENV) ## Run the tests that need no cluster
-	$(VENV)/bin/pytest -n 2 --dist loadfile --ignore tests/cluster
+	$(VENV)/bin/pytest -n 2 --dist loadfile --ignore tests/e2e
 
 lint: $(ENV) ## Check style, types and the direction of imports
 	$(VENV)/bin/ruff check .
@@ -54,6 +54,10 @@ bench-size: $(ENV) ## Train on 10 million rows and on 100,000 images, and watch 
 bench-gpu: $(BENCH) data ## The training benchmarks on this machine's GPUs
 	$(UV) pip install --quiet --python $(VENV) -r requirements-gpu.txt
 	$(VENV)/bin/python -m benchmarks.training --gpu $(ARGS)
+
+# This protoc is as old as the oldest protobuf that pyproject.toml allows, which its output then needs.
+stubs: | $(UV) ## Generate the client's protocol stubs again
+	$(UV) tool run --quiet --from grpcio-tools==1.74.0 python -m grpc_tools.protoc -I src --python_out=src tfleet/wire/serving.proto
 
 COMPILE := $(UV) pip compile --quiet --no-header --no-annotate --python-version 3.11 --universal
 pins: | $(UV) ## Pin the dependencies again, from pyproject.toml

@@ -20,6 +20,7 @@ import tfleet
 from tests.support import final_state
 from tfleet.errors import Interrupted
 from tfleet.store.run import Run
+from tfleet.store.run_state import Trained
 
 # Each fault is a signal and the moment at which it lands, with how often it is drawn.
 FAULTS = {
@@ -92,15 +93,13 @@ class Saboteur:
 
     def events(self, name: str, since: float = 0) -> list[dict]:
         events = self.run.events()[0] if self.run.path.exists() else []
-        return [event for event in events if event["event"] == name and event["time"] > since]
+        return [event for event in events if event.event == name and event.time > since]
 
     def advanced(self, since: float) -> float | None:
         """When steps first advanced in an attempt that began after a time."""
         starts = self.events("started", since)
         return (
-            next((event["time"] for event in self.events("progress", starts[0]["time"])), None)
-            if starts
-            else None
+            next((event.time for event in self.events("progress", starts[0].time)), None) if starts else None
         )
 
     def wait(self, condition: Callable[[], object], pause: float = 0.05) -> object:
@@ -113,7 +112,7 @@ class Saboteur:
     def strike(self, number: signal.Signals, moment: str) -> None:
         role, last = f"worker-{self.dice.randrange(2)}", self.landed[-1][2] if self.landed else 0
         if moment == "export":
-            role = self.dice.choice(["export", "proof"])
+            role = self.dice.choice(["export", "evaluate"])
         elif moment == "start-up":
             self.wait(lambda: any(p.create_time() > last - 1 for p in processes(self.store, role)))
             time.sleep(self.dice.uniform(0, 1))
@@ -124,10 +123,10 @@ class Saboteur:
         victims = self.wait(lambda: processes(self.store, role))
         if moment == "mid-checkpoint":
             self.wait(
-                lambda: any(self.run.checkpoints.glob(".tmp-*")) or self.run.load("trained"), pause=0.0005
+                lambda: any(self.run.checkpoints.glob(".tmp-*")) or self.run.load(Trained), pause=0.0005
             )
         with contextlib.suppress(psutil.NoSuchProcess):
-            if victims and (moment == "export" or not self.run.load("trained")):
+            if victims and (moment == "export" or not self.run.load(Trained)):
                 victims[0].send_signal(number)
                 self.landed.append((number, moment, time.time()))
 

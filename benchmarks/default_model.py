@@ -44,7 +44,7 @@ TABLES = {
 
 
 def boosting(table: Table, split: int) -> float:
-    """With its own handling of gaps and categories. Text with more values than that allows is left out."""
+    """It handles missing values and categories itself. Text with too many values for it is left out."""
     x = pd.read_csv(DATA / table.file, sep=table.separator).rename(columns=str.strip)
     x = x.dropna(subset=table.target).drop(columns=list(table.drop))
     y = x.pop(table.target)

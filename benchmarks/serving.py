@@ -19,7 +19,7 @@ import numpy as np
 from benchmarks import serving_data as data
 from benchmarks.measure import show
 from benchmarks.serving_load import Grpc, Load, Rest, run
-from tests.serving import servers
+from tests.serve import servers
 from tfleet import wire
 
 QUICK = "--quick" in sys.argv

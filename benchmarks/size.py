@@ -21,7 +21,7 @@ MOST_TIME_RATIO = 12
 
 
 def write_table(path: Path, rows: int) -> None:
-    """Eight numbers, one with gaps, two categories, a timestamp, and a target that depends on them."""
+    """Eight numbers (one often missing), two categories, a timestamp, and a target that follows them."""
     random = np.random.default_rng(0)
     regions = pa.array(["north", "south", "east", "west"])
     shops = pa.array([f"shop {number}" for number in range(50)])
@@ -49,7 +49,7 @@ def write_images(folder: Path, count: int) -> None:
 
 
 def train(data: Path, options: list[str]) -> Measured:
-    """The whole command on an empty store: preparation, one epoch, export, proof, metrics and gate."""
+    """The whole command on an empty store: preparation, one epoch, export, verification, metrics and gate."""
     with tempfile.TemporaryDirectory() as store:
         return measure("tfleet", "train", data, "--store", store, "--epochs", 1, "--json", *options)
 

@@ -9,10 +9,10 @@ import tensorflow as tf
 from keras import layers
 from sklearn import metrics
 
-from tfleet.data.prepared import Prepared
+from tfleet.data.dataset import Dataset
 from tfleet.job.spec import Augment
-from tfleet.model.build import build_network
-from tfleet.model.network import Network
+from tfleet.model.adapter import ModelAdapter
+from tfleet.model.build import build_adapter
 from tfleet.store.run import Run
 
 
@@ -20,11 +20,11 @@ def stock_score(folder: Path, metric: str) -> float:
     """The test score, computed by scikit-learn from `predict`."""
     keras.utils.clear_session()
     run = Run(folder)
-    data = Prepared(run.data)
-    network = build_network(run, data, "float32")
-    _fit(network, data)
-    x, y = examples(network, data, "test")
-    guess = network.model.predict(x, batch_size=256, verbose=0)
+    data = Dataset(run.data)
+    adapter = build_adapter(run, data, "float32")
+    _fit(adapter, data)
+    x, y = examples(adapter, data, "test")
+    guess = adapter.model.predict(x, batch_size=256, verbose=0)
     if metric == "accuracy":
         classes = (y > 0.5, guess > 0.5) if guess.shape[1] == 1 else (y.argmax(1), guess.argmax(1))
         return float(metrics.accuracy_score(*classes))
@@ -32,14 +32,14 @@ def stock_score(folder: Path, metric: str) -> float:
     return float(score(np.ravel(y), np.ravel(guess)))
 
 
-def examples(network: Network, data: Prepared, split: str) -> tuple[np.ndarray, np.ndarray]:
-    x, y = network.batch({name: tf.constant(array) for name, array in data.arrays(split).items()})
+def examples(adapter: ModelAdapter, data: Dataset, split: str) -> tuple[np.ndarray, np.ndarray]:
+    x, y = adapter.batch({name: tf.constant(array) for name, array in data.arrays(split).items()})
     return x.numpy(), y.numpy()
 
 
-def _fit(network: Network, data: Prepared) -> None:
-    task, settings, model = network.task, network.train, network.model
-    rows = tf.data.Dataset.from_tensor_slices(examples(network, data, "train"))
+def _fit(adapter: ModelAdapter, data: Dataset) -> None:
+    task, settings, model = adapter.task, adapter.train, adapter.model
+    rows = tf.data.Dataset.from_tensor_slices(examples(adapter, data, "train"))
     if settings.shuffle:
         rows = rows.shuffle(task.rows, settings.seed)
     batches = rows.batch(task.batch_size)
@@ -48,12 +48,12 @@ def _fit(network: Network, data: Prepared) -> None:
         batches = batches.map(lambda x, y: (change(x, training=True), y))
     # Only callbacks can tell where an epoch ends. Without them, all the steps are one long epoch.
     options: dict[str, Any] = {"steps_per_epoch": task.epochs * task.steps_per_epoch}
-    if network.callbacks:
+    if adapter.callbacks:
         options = {
             "epochs": task.epochs,
             "steps_per_epoch": task.steps_per_epoch,
-            "callbacks": network.callbacks,
-            "validation_data": tf.data.Dataset.from_tensors(examples(network, data, "validation")),
+            "callbacks": adapter.callbacks,
+            "validation_data": tf.data.Dataset.from_tensors(examples(adapter, data, "validation")),
         }
     model.steps_per_execution = task.steps_per_epoch
     model.fit(batches.repeat().prefetch(2), shuffle=False, verbose=0, **options)

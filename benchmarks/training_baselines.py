@@ -13,8 +13,8 @@ import numpy as np
 import tensorflow as tf
 
 from benchmarks.stock_fit import augmentation, examples
-from tfleet.data.prepared import Prepared
-from tfleet.model.build import build_network
+from tfleet.data.dataset import Dataset
+from tfleet.model.build import build_adapter
 from tfleet.store.run import Run
 
 SECONDS = 4
@@ -40,11 +40,11 @@ def main() -> None:
     parser.add_argument("--precision", default="float32")
     options = parser.parse_args()
     run = Run(options.run)
-    data = Prepared(run.data)
-    network = build_network(run, data, options.precision)
-    model, task, watch = network.model, network.task, Stopwatch()
-    train = examples(network, data, "train")
-    validation = examples(network, data, "validation") if data.rows("validation") else None
+    data = Dataset(run.data)
+    adapter = build_adapter(run, data, options.precision)
+    model, task, watch = adapter.model, adapter.task, Stopwatch()
+    train = examples(adapter, data, "train")
+    validation = examples(adapter, data, "validation") if data.rows("validation") else None
     common = {"epochs": 100_000, "callbacks": [watch], "verbose": 0}
     rows = task.rows
 
@@ -63,14 +63,14 @@ def main() -> None:
             seed=0,
             verbose=False,
         )
-        change, rows = augmentation(network.train.augment), len(parts[0].file_paths)
+        change, rows = augmentation(adapter.train.augment), len(parts[0].file_paths)
         batches = parts[0].map(lambda x, y: (change(x / 255, training=True), y), tf.data.AUTOTUNE)
         held_out = parts[1].map(lambda x, y: (x / 255, y)).cache()
         model.fit(batches.prefetch(tf.data.AUTOTUNE), validation_data=held_out, **common)
     else:
         # Full batches of one shape, an epoch in one call, and validation in a few large cached batches.
         source = tf.data.Dataset.from_tensor_slices(train)
-        source = source.shuffle(rows) if network.train.shuffle else source
+        source = source.shuffle(rows) if adapter.train.shuffle else source
         batches = source.repeat().batch(task.batch_size, drop_remainder=True).prefetch(tf.data.AUTOTUNE)
         held_out = validation and tf.data.Dataset.from_tensor_slices(validation).batch(512).cache()
         model.steps_per_execution, model.jit_compile = task.steps_per_epoch, options.kind == "tuned-xla"

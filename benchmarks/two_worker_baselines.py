@@ -8,7 +8,7 @@ import os
 import sys
 import time
 
-from tfleet.supervise import network
+from tfleet.supervise import netns
 
 EPOCHS, BATCH = 50, 32
 
@@ -75,8 +75,8 @@ def work(kind: str, arrays: str, rank: int) -> float:
 
 def main() -> None:
     kind, arrays = sys.argv[1:]
-    with network.private_network() as holder:
-        network.join(holder)
+    with netns.private_network() as holder:
+        netns.join(holder)
     peer = os.fork()
     rate = work(kind, arrays, rank=int(peer == 0))
     if peer:

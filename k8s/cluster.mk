@@ -41,7 +41,7 @@ train-cluster: $(ENV) $(if $(filter trainers/wine.yaml,$(JOB)),datasets/cache/wi
 	@$(VENV)/bin/tfleet cluster train '$(JOB)' --workers $(WORKERS) --gpus $(GPUS) $(if $(IMAGE),--image '$(IMAGE)') $(ARGS)
 
 test-cluster: $(ENV) ## Run the tests on a throwaway Kubernetes cluster
-	$(VENV)/bin/pytest tests/cluster $(ARGS)
+	$(VENV)/bin/pytest tests/e2e $(ARGS)
 
 manifests: $(ENV) ## Write k8s/jobs again from the code that renders them
 	$(VENV)/bin/python -m tfleet.cluster.examples k8s/jobs

@@ -19,7 +19,7 @@ COMMAND = [sys.executable, "-m", "tfleet"]
 
 
 def shop(rows=400, seed=0):
-    """Customers, with gaps and awkward column names. `spend`, `member` and `tier` follow from the rest."""
+    """Customers, with missing values and awkward names. `spend`, `member` and `tier` follow the rest."""
     random = np.random.default_rng(seed)
     size, age = random.normal(170, 10, rows).round(1), random.integers(18, 80, rows)
     city = random.choice(["Köln", "New York", "NA", "Oslo"], rows)
@@ -45,7 +45,7 @@ def cli(*arguments, **options):
 def rewrite_configs(store):
     """As any rollout does, so that a server can start on a store that is empty or has been moved."""
     store.create()
-    with rollout._changing(store):
+    with rollout.changing(store):
         pass
 
 

@@ -24,12 +24,12 @@ from PIL import Image
 import tfleet
 from benchmarks import course
 from tests import support
-from tests.serving import servers
-from tfleet.data.prepare import prepare
-from tfleet.data.prepared import Prepared
+from tests.serve import servers
+from tfleet.data.cache import prepare
+from tfleet.data.dataset import Dataset
+from tfleet.features import graph
+from tfleet.features.specs import Input, Output
 from tfleet.job import load_job
-from tfleet.model import features
-from tfleet.model.task import Input, Output
 from tfleet.serve.status import wait_until_served
 from tfleet.store import Store, rollout
 from tfleet.store.run import Run
@@ -146,7 +146,7 @@ def assert_reloads(file, result, weights):
     runpy.run_path(str(load_job(file).model.path))  # registers its classes
     whole = keras.saving.load_model(Path(result.export, "model.keras"))
     assert whole.optimizer.iterations.numpy() == result.steps
-    (spec,) = features.describe(Prepared(Run(Path(result.run)).data).schema).values()
+    (spec,) = graph.describe(Dataset(Run(Path(result.run)).data).schema).values()
     x = np.random.default_rng(0).random((2, *spec.shape), np.float32)
     rebuilt = keras.models.model_from_json(whole.to_json())
     whole.save_weights(weights)

@@ -7,7 +7,8 @@ import shutil
 import pytest
 
 from tests import support
-from tfleet.job.spec import GateSpec, Job, TrainSpec
+from tfleet.job.gate import GateSpec
+from tfleet.job.spec import Job, TrainSpec
 
 PAGES = [support.ROOT / "README.md", *sorted(support.ROOT.glob("docs/*.md"))]
 

@@ -12,13 +12,32 @@ from tfleet.errors import InputError
 from tfleet.job import load_job
 from tfleet.store import Store
 from tfleet.store.run import Run
-from tfleet.supervise.children import ForkServer
-from tfleet.supervise.local import LocalGang
+from tfleet.supervise.fork_server import ForkServer
+from tfleet.supervise.local import LocalWorkers
 
 
 @dataclass(frozen=True)
 class Result:
-    """What `tfleet train --json` prints. A version that the gate refused has `live` False."""
+    """What `tfleet train --json` prints.
+
+    Attributes:
+        name: The model's name.
+        version: The number of the new version.
+        live: Whether it is served. False if the gate refused it, or with `promote=False`.
+        gate: The gate's verdict, with `passed` and `reason`.
+        export: The version's folder, which is a SavedModel.
+        metrics: Its scores on the test rows.
+        validation: The same scores on the validation rows.
+        steps: The training steps taken.
+        resumed_from_step: The step at which the workers last started; 0 for an undisturbed run.
+        restarts: How often the workers were restarted in this call.
+        examples_per_second: The training speed, over all workers.
+        run: The run's folder, with `report.html` and the TensorBoard logs.
+
+    Example:
+        result = tfleet.train("sales.csv", "price")
+        print(result.metrics["r2"], result.predict(new_rows)["prediction"])
+    """
 
     name: str
     version: int
@@ -26,6 +45,7 @@ class Result:
     gate: dict[str, Any]
     export: str
     metrics: dict[str, float]
+    validation: dict[str, float]
     steps: int
     resumed_from_step: int
     restarts: int
@@ -69,7 +89,11 @@ def train(
         data: A job file, a data file or folder, a DataFrame, or `(x, y)` as arrays or dicts of arrays.
         target: The column or columns to predict.
         model: A `build(task)` function, or "FILE.py:FUNCTION". By default, tfleet's own model.
+        name: The model's name. By default, the file's.
         store: The folder of runs and models. By default $TFLEET_STORE, or ./store.
+        workers: How many processes share each batch.
+        gpu: Give each worker one of this machine's GPUs.
+        promote: Serve the version if it passes the gate.
         open_ports: Run several workers on this machine's own network, where anyone can use them.
         settings: Any keys of the job file by dotted path, as in `{"data.drop": ["id"]}`.
         **training: Keys of the job's `train` section, such as `epochs` and `batch_size`.
@@ -92,7 +116,8 @@ def train(
             overrides["model"] = _model_file(model, Path(folder))
         job = load_job(Path(data), overrides | dict(settings or {}))
         place = Store.at(store or os.environ.get("TFLEET_STORE", "store"))
-        return Result(**pipeline.train(job, place, gang=LocalGang(workers, gpu, open_ports), promote=promote))
+        result = pipeline.train(job, place, workers=LocalWorkers(workers, gpu, open_ports), promote=promote)
+    return Result(**result.model_dump())
 
 
 def _model_file(model: Any, folder: Path) -> str:

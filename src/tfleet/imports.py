@@ -1,5 +1,6 @@
 """Keeps large libraries from importing what tfleet does not use, which is half of their start-up time."""
 
+import importlib
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -31,3 +32,13 @@ def without(*modules: str) -> Iterator[None]:
         yield
     finally:
         sys.meta_path.remove(hook)
+
+
+class LazyModule:
+    """Stands for a module, and imports it when one of its attributes is first used."""
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+
+    def __getattr__(self, attribute: str) -> Any:
+        return getattr(importlib.import_module(self._name), attribute)

@@ -2,7 +2,7 @@ import itertools
 
 import pytest
 
-from tfleet.data.prepare import prepare
+from tfleet.data.cache import prepare
 from tfleet.job.data import DataSpec
 
 

@@ -5,7 +5,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from tfleet.data import arrays
+from tfleet.data.ingest import from_arrays
 from tfleet.data.memory import save
 from tfleet.errors import InputError
 
@@ -25,7 +25,7 @@ def npz(tmp_path):
 
 @pytest.fixture(autouse=True)
 def several_blocks(monkeypatch):
-    monkeypatch.setattr(arrays, "BLOCK_BYTES", 1000)
+    monkeypatch.setattr(from_arrays, "BLOCK_BYTES", 1000)
 
 
 def test_an_npz_with_its_own_test_arrays(npz, prepared):
@@ -33,10 +33,10 @@ def test_an_npz_with_its_own_test_arrays(npz, prepared):
     data = prepared(path, "y_train", split="last")
     assert [data.rows(split) for split in ("train", "validation", "test")] == [36, 9, 15]
     np.testing.assert_equal(data.arrays("test"), {"input-0": IMAGES[45:], "target-0": Y[45:]})
-    (batch,) = data.raw("test")
+    (batch,) = data.requests("test")
     assert batch.signature == "pixels"
     np.testing.assert_array_equal(batch.feeds["pixels"], IMAGES[45:].astype("float32"), strict=True)
-    assert batch.targets[0].tolist() == [str(y) for y in Y[45:]]
+    assert [data.schema.targets[0].classes[code] for code in batch.targets[0]] == [str(y) for y in Y[45:]]
     assert not prepared(path, task="autoencoder").schema.targets
 
 
@@ -72,7 +72,7 @@ def test_the_split_follows_the_rows_and_rows_without_a_target_go(npz, prepared):
     before = prepared(npz(x=X[:40], y=y[:40]))
     after = prepared(npz(x=X[::-1], y=y[::-1]))
     assert set(before.arrays("test")["target-0"]) < set(after.arrays("test")["target-0"])
-    assert not np.isin(next(after.raw("test", before.schema)).keys, before.seen()).any()
+    assert not np.isin(next(after.requests("test", before.schema)).keys, before.seen()).any()
     train = after.arrays("train")
     np.testing.assert_allclose(train["input-0"].sum(axis=1), train["target-0"], rtol=1e-6)
     assert "Dropped 1 row with no value for y" in after.summary()

@@ -8,8 +8,8 @@ import pytest
 import tensorflow as tf
 from PIL import Image, ImageOps
 
-from tfleet.data import pixels
 from tfleet.errors import InputError
+from tfleet.features import image_decoding
 
 random = np.random.default_rng(0)
 PICTURE = Image.fromarray(random.integers(0, 256, (3, 4, 3), np.uint8)).resize((32, 24), Image.BICUBIC)
@@ -28,7 +28,7 @@ def turned(orientation, endian="<"):
 
 
 def decode(data, shape=(24, 32, 3)):
-    return pixels.decode(tf.constant(data), shape).numpy()
+    return image_decoding.decode(tf.constant(data), shape).numpy()
 
 
 @pytest.mark.parametrize(
@@ -93,10 +93,10 @@ def claiming_size(form):
 @pytest.mark.parametrize(
     ("data", "message"),
     [
-        (b"", pixels.OTHER_FORMAT),
-        (encoded(PICTURE, "GIF"), pixels.OTHER_FORMAT),
-        (claiming_size("PNG"), pixels.TOO_LARGE),
-        (claiming_size("JPEG"), pixels.TOO_LARGE),
+        (b"", image_decoding.OTHER_FORMAT),
+        (encoded(PICTURE, "GIF"), image_decoding.OTHER_FORMAT),
+        (claiming_size("PNG"), image_decoding.TOO_LARGE),
+        (claiming_size("JPEG"), image_decoding.TOO_LARGE),
         (encoded(PICTURE, "JPEG")[:-60], None),
         (encoded(PICTURE)[:-60], None),
         (encoded(PICTURE)[:10], None),
@@ -109,7 +109,7 @@ def test_the_graph_refuses_other_bytes(data, message):
 
 
 _in_graph = tf.function(
-    lambda data: pixels.decode(data, (8, 8, 3)), input_signature=[tf.TensorSpec([], tf.string)]
+    lambda data: image_decoding.decode(data, (8, 8, 3)), input_signature=[tf.TensorSpec([], tf.string)]
 )
 
 
@@ -135,7 +135,7 @@ def test_a_folder_of_classes(write, prepared, tmp_path):
 
     smaller = data.schema.model_copy(update={"arrays": [image.model_copy(update={"shape": (8, 8, 1)})]})
     with pytest.raises(InputError, match=r"no uint8 input 'image' of shape \(8, 8, 1\)"):
-        next(data.raw("test", smaller))
+        next(data.requests("test", smaller))
 
 
 def test_a_damaged_image_is_named(write, prepared, tmp_path):

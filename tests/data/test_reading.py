@@ -16,10 +16,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tfleet.data import delimited
-from tfleet.data.feeds import to_feeds
-from tfleet.data.table import Reading, open_table
+from tfleet.cells.table import Reading
+from tfleet.cells.text import as_text
+from tfleet.data.readers import delimited
+from tfleet.data.readers.table_files import open_table
 from tfleet.errors import InputError
+from tfleet.features.requests import to_feeds
 
 KINDS = {"net size": "number", "town": "category", "code": "category", "day": "date"}
 CLEAN = """net size,town,code,day,y
@@ -70,7 +72,7 @@ SAVED_AS = {
     "separator after rows only": LINES[0] + "\n" + each(lambda line: line + ",", LINES[1:]),
     "row labels as R writes them": LINES[0] + "\n" + each(lambda line: "r," + line, LINES[1:]),
     "decomposed accents": CLEAN.replace("ü", "u\u0308").replace("w Y", "w\xa0Y"),
-    "word for a gap": CLEAN.replace("\n,NA", "\n#N/A,NA").replace("007,,", "007,n/a,"),
+    "word for a missing value": CLEAN.replace("\n,NA", "\n#N/A,NA").replace("007,,", "007,n/a,"),
     "code as a float": CLEAN.replace(",12,", ",12.0,"),
     "day first": with_days("31/01/2024", "01/02/2024", "25/12/2023"),
     "month first": with_days("1/31/24 12:00 AM", "2/1/24", "12/25/23"),
@@ -87,7 +89,7 @@ def feeds(path, kinds=KINDS, **reading):
 @pytest.mark.parametrize("text", SAVED_AS.values(), ids=SAVED_AS)
 def test_a_saved_file_predicts_and_trains_as_the_clean_one(text, write, prepared):
     np.testing.assert_equal(feeds(write(text)), EXPECTED)
-    (batch,) = prepared(write(text), "y", whole=True).raw("train")
+    (batch,) = prepared(write(text), "y", whole=True).requests("train")
     trained = {name.lower().replace("_", " "): values.tolist() for name, values in batch.feeds.items()}
     np.testing.assert_equal(trained, EXPECTED)
     assert batch.targets[0].tolist() == [1.25, 2.5, 3.75, 4.5]
@@ -212,7 +214,8 @@ def test_any_cell_comes_back_as_it_was_written(rows, separator):
     )
     with tempfile.TemporaryDirectory() as folder:
         (path := Path(folder, "t.csv")).write_bytes(text.getvalue().encode())
-        found = feeds(path, {"a": "text", "b": "text"})
+        (batch,) = open_table(path).batches()
+    found = {name: as_text(batch.cells[name]).to_pylist() for name in "ab"}
     assert list(zip(found["a"], found["b"], strict=True)) == rows
 
 
@@ -236,9 +239,9 @@ def test_dates_are_read_in_any_convention(moment, form):
 
 def test_workers_and_clients_import_little():
     code = """
-import sys, tfleet.data.prepared
-assert not {"pyarrow", "pandas"} & set(sys.modules)
-import tfleet.data.prepare, tfleet.data.images, tfleet.data.feeds
+import sys, tfleet.data.dataset
+assert not {"tensorflow", "pandas"} & set(sys.modules)
+import tfleet.data.cache, tfleet.data.ingest.from_images, tfleet.features.requests
 assert not {"tensorflow", "sklearn"} & set(sys.modules)
 """
     subprocess.run([sys.executable, "-c", code], check=True)

@@ -8,8 +8,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from sklearn.model_selection import train_test_split
 
-from tfleet.data import keys
-from tfleet.data.schema import SPLITS
+from tfleet.data import row_keys
+from tfleet.data.split import SPLITS
 from tfleet.errors import InputError
 
 
@@ -74,7 +74,7 @@ def test_an_earlier_version_finds_its_own_rows_in_changed_data(frame, prepared):
     old = prepared(frame(), "price")
     table = frame(600).assign(extra=np.arange(600) % 7).rename(columns={"town": "Town"})
     new = prepared(table, "price", drop=["day", "Town"], split={"random_state": 5})
-    (batch,) = new.raw("test", old.schema)
+    (batch,) = new.requests("test", old.schema)
     rows = np.asarray(new.indices("test"))
     assert batch.feeds["town"].tolist() == table.Town[rows].tolist()
     assert batch.feeds["day"].tolist() == table.day[rows].dt.strftime("%Y-%m-%d %H:%M:%S").tolist()
@@ -83,20 +83,20 @@ def test_an_earlier_version_finds_its_own_rows_in_changed_data(frame, prepared):
     assert 0 < trained_on.sum() < len(rows)
     assert np.isin(batch.keys, old.seen()).tolist() == trained_on.tolist()
     with pytest.raises(InputError, match="has no column 'day'"):
-        list(prepared(table.drop(columns="day"), "price").raw("test", old.schema))
+        list(prepared(table.drop(columns="day"), "price").requests("test", old.schema))
 
 
 def test_keys_never_change():
     """Stored versions hold keys, and a change would let the gate score them on their training rows."""
     cells = {"a": [1.5], "b": ["Zürich"], "c": pa.array([86_400], pa.timestamp("s"))}
-    assert keys.of_rows(pa.record_batch(cells)).tolist() == [14514069777875976077]
-    assert keys.of_array(np.arange(3, dtype="<f4")[None]).tolist() == [1999668996880274950]
+    assert row_keys.of_rows(pa.record_batch(cells)).tolist() == [14514069777875976077]
+    assert row_keys.of_array(np.arange(3, dtype="<f4")[None]).tolist() == [1999668996880274950]
 
 
 @settings(max_examples=50, deadline=None)
 @given(st.lists(st.integers(0, 3), min_size=1, max_size=40), st.integers(0, 40))
 def test_added_rows_never_change_the_keys_of_repeats(values, cut):
-    hashes = keys.mix(np.array(values, np.uint64))
-    whole = keys.tell_repeats_apart(hashes.copy())
-    assert keys.tell_repeats_apart(hashes[:cut].copy()).tolist() == whole[:cut].tolist()
-    assert np.unique(whole, return_counts=True)[1].max() <= keys.COPIES
+    hashes = row_keys.mix(np.array(values, np.uint64))
+    whole = row_keys.tell_repeats_apart(hashes.copy())
+    assert row_keys.tell_repeats_apart(hashes[:cut].copy()).tolist() == whole[:cut].tolist()
+    assert np.unique(whole, return_counts=True)[1].max() <= row_keys.COPIES

@@ -8,8 +8,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tfleet.data import fit, prepare, rows, targets
+from tfleet.data import cache, row_store
 from tfleet.errors import InputError, TfleetError
+from tfleet.features.category import Category
+from tfleet.features.statistics import Moments
+from tfleet.features.targets.classification import MAX_CLASSES
 
 
 def kinds(data):
@@ -19,7 +22,7 @@ def kinds(data):
 def joined(data, split, schema=None):
     return pd.concat(
         pd.DataFrame(batch.feeds | {"truth": batch.targets[0], "key": batch.keys})
-        for batch in data.raw(split, schema)
+        for batch in data.requests(split, schema)
     )
 
 
@@ -93,7 +96,7 @@ def test_arrays_hold_the_rows_and_only_training_rows_are_fitted(frame, prepared,
     data = prepared(train, "price", validation=0, test=write(test.to_csv(index=False)))
     size, town, day = data.schema.columns
     assert (size.mean, size.scale) == pytest.approx((train["size"].mean(), train["size"].std(ddof=0)))
-    assert size.has_gaps and day.has_gaps and not town.has_gaps
+    assert size.has_missing and day.has_missing and not town.has_missing
     assert town.vocabulary == ["na", "new york", "none", "zürich"]
     assert data.schema.targets[0].mean == pytest.approx(train.price.mean())
     arrays = data.arrays("train")
@@ -109,7 +112,7 @@ def test_arrays_hold_the_rows_and_only_training_rows_are_fitted(frame, prepared,
 def test_spellings_of_a_category_share_a_code(prepared):
     written = ["Yes", " YES ", "yes.", "café", "cafe\u0301", "1.0", "1", "ΟΔΟΣ"]
     data = prepared(pd.DataFrame({"a": written, "y": np.arange(8.0) / 3}), "y", whole=True)
-    codes = data.schema.columns[0].codes()
+    codes = data.schema.columns[0].codes
     assert data.arrays("train")["codes"][:, 0].tolist() == [3, 3, 3, 2, 2, 1, 1, 4]
     assert [codes[value.strip().lower()] for value in written] == [3, 3, 3, 2, 2, 1, 1, 4]
 
@@ -136,7 +139,7 @@ def test_the_task_and_its_classes(values, fields, classes, frame, prepared):
     if classes:
         codes = data.arrays("train")["target-0"]
         assert np.bincount(codes).tolist() == target.class_counts
-        assert [classes[code] for code in codes] == joined(data, "train").truth.tolist()
+        assert codes.tolist() == joined(data, "train").truth.tolist()
 
 
 def test_rows_without_a_target_are_dropped_and_counted(frame, prepared):
@@ -190,12 +193,12 @@ def test_missing_and_empty_files(prepared, write, tmp_path):
 
 
 def test_limits_on_categories_and_classes(prepared):
-    count = fit.MAX_VALUES["category"] + 1
+    count = Category.max_values + 1
     table = pd.DataFrame({"shop": [f"s{n // 3}" for n in range(3 * count)], "y": np.arange(3 * count) / 7})
     assert kinds(prepared(table, "y", whole=True)) == {"shop": "embedding"}
     with pytest.raises(InputError, match=r"more than 10,000 values.*embedding"):
         prepared(table, "y", whole=True, columns={"shop": "category"})
-    with pytest.raises(InputError, match=f"more than {targets.MAX_CLASSES:,} classes"):
+    with pytest.raises(InputError, match=f"more than {MAX_CLASSES:,} classes"):
         prepared(table, "y", task="classification")
 
 
@@ -207,20 +210,20 @@ def test_many_files_and_formats_are_one_table(frame, prepared, tmp_path, monkeyp
     table[100:200].iloc[:, ::-1].rename(columns=str.upper).to_csv(folder / "b.tsv", sep="\t", index=False)
     table[200:].to_parquet(folder / "c.parquet")
     (folder / "_SUCCESS").touch()
-    monkeypatch.setattr(rows, "BLOCK_BYTES", 200)
+    monkeypatch.setattr(row_store, "BLOCK_BYTES", 200)
     parts = prepared(folder, "price", split={"random_state": 3})
     assert prepared(folder / "*.*", "price", split={"random_state": 3}).path == parts.path
     for split in ("train", "validation", "test"):
         np.testing.assert_equal(parts.arrays(split), whole.arrays(split))
         pd.testing.assert_frame_equal(*(joined(d, split).reset_index(drop=True) for d in (parts, whole)))
-    assert sum(len(batch.keys) for batch in parts.raw("train", limit=50)) == 50
+    assert sum(len(batch.keys) for batch in parts.requests("train", limit=50)) == 50
 
 
 def test_prepared_data_is_reused_until_content_or_settings_change(frame, prepared, write, monkeypatch):
     text = frame().to_csv(index=False)
     first = prepared(path := write(text), "price")
     with monkeypatch.context() as patch:
-        patch.setattr(prepare, "_build", None)
+        patch.setattr(cache, "_build", None)
         assert prepared(write(text, "elsewhere/copy.csv"), "price").path == first.path
     assert prepared(path, "price", drop="day").path != first.path
     before = path.stat()
@@ -232,15 +235,15 @@ def test_prepared_data_is_reused_until_content_or_settings_change(frame, prepare
 
 
 def test_a_failed_or_overtaken_preparation(frame, prepared, write, monkeypatch, tmp_path):
-    path, build, cache = write(frame().to_csv(index=False)), prepare._build, tmp_path / "store" / "data"
+    path, build, folder = write(frame().to_csv(index=False)), cache._build, tmp_path / "store" / "data"
 
     def after_building(action):
         def wrapped(*arguments):
             build(*arguments)
-            monkeypatch.setattr(prepare, "_build", build)
+            monkeypatch.setattr(cache, "_build", build)
             action()
 
-        monkeypatch.setattr(prepare, "_build", wrapped)
+        monkeypatch.setattr(cache, "_build", wrapped)
 
     def fill_disk():
         raise OSError(28, "No space left on device")
@@ -251,11 +254,11 @@ def test_a_failed_or_overtaken_preparation(frame, prepared, write, monkeypatch, 
     after_building(fill_disk)
     with pytest.raises(TfleetError, match="No space left"):
         prepared(path, "price")
-    assert not cache.exists()
-    (abandoned := cache / ".tmp-killed").mkdir(parents=True)
+    assert not folder.exists()
+    (abandoned := folder / ".tmp-killed").mkdir(parents=True)
     os.utime(abandoned, (0, 0))
     after_building(lambda: prepared(path, "price"))
-    assert [prepared(path, "price").path] == list(cache.iterdir())
+    assert [prepared(path, "price").path] == list(folder.iterdir())
 
 
 def test_a_headerless_csv_of_pixels(prepared, write):
@@ -275,9 +278,9 @@ def test_a_headerless_csv_of_pixels(prepared, write):
 @settings(max_examples=50, deadline=None)
 @given(st.lists(st.lists(st.floats(-1e3, 1e3), min_size=1, max_size=9), min_size=1, max_size=5))
 def test_moments_do_not_depend_on_blocks_or_lose_to_a_large_mean(blocks):
-    moments, values = fit.Moments(), np.concatenate(blocks) + 1e9
+    moments, values = Moments(), np.concatenate(blocks) + 1e9
     for block in blocks:
         moments.add(np.array([*block, np.nan]) + 1e9)
     assert moments.mean == pytest.approx(values.mean())
     assert moments.scale == pytest.approx(values.std() if np.ptp(values) else 1, abs=1e-5)
-    assert moments.gaps == len(blocks)
+    assert moments.missing == len(blocks)

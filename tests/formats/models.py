@@ -12,7 +12,7 @@ def default(task):
     """The default table model with one member in its ensemble, which keeps the archive small."""
     from tfleet.model import defaults
 
-    defaults.tables._MEMBERS = 1
+    defaults.table_model._MEMBERS = 1
     return defaults.build(task)
 
 

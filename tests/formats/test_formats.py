@@ -9,8 +9,9 @@ import pytest
 
 import tfleet
 from tests import support
-from tests.serving import servers
+from tests.serve import servers
 from tfleet.store import Store, rollout, versions
+from tfleet.store.listing import list_versions
 
 RELEASES = ["0.2.0"]  # as written by write.py; 0.1.0's archive has one model
 MODELS = ["table", "images", "arrays", "autoencoder"]
@@ -56,7 +57,7 @@ def test_the_first_release_opens_serves_and_resumes(tmp_path):
 
 def test_opens_and_serves(stored):
     store, answers = stored
-    listings = {name: rollout.listing(store, name) for name in MODELS}
+    listings = {name: list_versions(store, name) for name in MODELS}
     assert [(each["live"], each["canary"], len(each["versions"])) for each in listings.values()] == [
         (1, None, 1),
         (1, 2, 2),
@@ -79,7 +80,8 @@ def test_resumes_two_workers(stored):
 @pytest.mark.parametrize("name", MODELS)
 def test_gates_a_new_version_and_rolls_back(stored, name):
     store, answers = stored
-    result = tfleet.train(f"{name}.yaml", store=store.root, epochs=40)
+    settings = {"model": None} if name == "table" else {}  # the default model of today
+    result = tfleet.train(f"{name}.yaml", store=store.root, epochs=40, settings=settings)
     assert (result.live, result.gate["against"]) == (True, "version 1"), result.gate
     assert rollout.rollback(store, name) == 1
     with tfleet.Client(name, store=store.root) as client:

@@ -10,7 +10,7 @@ import pytest
 
 from tests.report.pages import parse, part
 from tfleet.report import pages
-from tfleet.report.runs import Finished
+from tfleet.report.finished_run import FinishedRun
 from tfleet.store import Store
 
 pytestmark = pytest.mark.skipif(not shutil.which("chromium"), reason="needs Debian's package chromium")
@@ -42,7 +42,7 @@ const frames_ = document.getElementsByTagName("iframe");
 def test_pages_fit_their_screen_and_load_nothing(versions, hostile, images, autoencoder, shelf, tmp_path):
     results = (*versions, hostile, images, autoencoder)
     drawn = {f"{r.name}:{r.version}": Path(r.run, "report.html").read_text() for r in results}
-    drawn["comparison"] = pages.comparison_page([Finished.find(Store.at(shelf), name) for name in drawn])
+    drawn["comparison"] = pages.comparison_page([FinishedRun.find(Store.at(shelf), name) for name in drawn])
     frames = "".join(
         f'<iframe name="{name} at {width}" width="{width}" srcdoc="{html.escape(page)}"></iframe>'
         for name, page in drawn.items()

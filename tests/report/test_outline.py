@@ -9,13 +9,14 @@ from hypothesis import strategies as st
 from tests.report.pages import HOSTILE
 from tfleet.report.diagram import BOX_HEIGHT, BOX_WIDTH, MOST_BOXES, diagram
 from tfleet.store.run import Run
+from tfleet.store.run_state import Outline
 
 
 def layers_of(result):
     """Each layer's name, shape, parameters and the names of its sources."""
-    outline = Run(Path(result.run)).load("model")
-    layers = outline["layers"]
-    assert sum(layer.get("parameters", 0) for layer in layers) == outline["parameters"]
+    outline = Run(Path(result.run)).load(Outline)
+    layers = outline.layers
+    assert sum(layer.get("parameters", 0) for layer in layers) == outline.parameters
     return [
         (each["name"], *each["shapes"], each.get("parameters"), [layers[i]["name"] for i in each["sources"]])
         for each in layers

@@ -16,19 +16,20 @@ from sklearn import metrics
 import tfleet
 from tests import support
 from tests.report.pages import HOSTILE, page_of, parse, part, rows, text
-from tests.serving import servers
-from tfleet.data.prepared import Prepared
+from tests.serve import servers
+from tfleet.data.dataset import Dataset
 from tfleet.errors import InputError
+from tfleet.formatting import number, percent
 from tfleet.report import pages
-from tfleet.report.runs import Finished
-from tfleet.report.text import number, percent
+from tfleet.report.finished_run import FinishedRun
 from tfleet.store import Store, rollout
 from tfleet.store.run import Run
+from tfleet.store.run_state import RunOutcome
 
 
 def test_a_regression_page_has_the_runs_own_figures(versions):
     result, page = versions[0], page_of(versions[0])
-    data = Prepared(Run(Path(result.run)).data)
+    data = Dataset(Run(Path(result.run)).data)
     header = text(page.find(".//header"))
     assert "went live" in header and result.gate["reason"] in header
     assert all(f"test {key} {number(value)}" in header for key, value in result.metrics.items())
@@ -117,7 +118,7 @@ def test_each_request_can_be_pasted(hostile, images, shelf, tmp_path):
 
 def test_a_comparison_marks_the_best_and_lists_what_differs(versions, hostile, shelf):
     def compare(*names):
-        return parse(pages.comparison_page([Finished.find(Store.at(shelf), name) for name in names]))
+        return parse(pages.comparison_page([FinishedRun.find(Store.at(shelf), name) for name in names]))
 
     page = compare("line:1", "line")
     first, second = part(page, "scores").find(".//tbody")
@@ -144,7 +145,7 @@ def test_a_page_that_cannot_be_drawn_costs_the_run_nothing(table, store, monkeyp
     result = tfleet.train(table, "spend", store=store, epochs=10)
     assert result.live and live == [1]
     assert "`tfleet report shop` tries again" in capfd.readouterr().err
-    assert Run(Path(result.run)).load("outcome")["outcome"] == "published"
+    assert Run(Path(result.run)).load(RunOutcome).outcome == "published"
     done = support.cli("report", "shop", "--store", store, "-o", store / "again.html")
     assert done.returncode == 0 and "<h1>shop</h1>" in (store / "again.html").read_text()
 

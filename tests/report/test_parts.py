@@ -10,12 +10,14 @@ from hypothesis import strategies as st
 
 from tests.report.pages import parse, part, rows, text
 from tfleet.data import memory
-from tfleet.data.prepare import prepare
-from tfleet.data.schema import Array, Column, Schema
+from tfleet.data.cache import prepare
+from tfleet.features.category import Category
+from tfleet.features.schema import Schema
+from tfleet.features.tensor import Tensor
+from tfleet.formatting import percent
 from tfleet.job.data import DataSpec
 from tfleet.report import charts, pages, profile, quality
 from tfleet.report.request import curl
-from tfleet.report.text import percent
 
 floats = st.floats(width=32, allow_nan=False, allow_infinity=False)
 
@@ -49,11 +51,11 @@ def test_a_histogram_counts_every_value(values):
 
 
 @given(st.integers(0, 1000), st.sampled_from([0, 0.3, 0.7]), st.sampled_from([0, 1e9]))
-def test_correlations_are_pandas(seed, gaps, offset):
+def test_correlations_are_pandas(seed, missing, offset):
     random = np.random.default_rng(seed)
     columns = random.normal(size=(200, 4)).cumsum(axis=1) + offset
     columns[:, 3] = 5
-    columns[random.random(columns.shape) < gaps] = np.nan
+    columns[random.random(columns.shape) < missing] = np.nan
     np.testing.assert_allclose(profile.pearson(columns), pd.DataFrame(columns).corr(), atol=1e-4)
 
 
@@ -79,7 +81,7 @@ def test_of_many_classes_the_most_confused_are_shown_with_their_whole_scores():
 
 @given(st.text(min_size=1), st.text(min_size=1) | st.just("\nJSON\n$(echo)"))
 def test_a_shell_passes_any_name_and_value_to_curl_unchanged(name, value):
-    command = curl("m", Schema(columns=[Column(name=name, kind="category", vocabulary=[value])]), [])
+    command = curl("m", Schema(columns=[Category(name=name, vocabulary=[value])]), [])
     sent = subprocess.run(
         ["sh", "-c", f"curl() {{ cat; }}\n{command}"], capture_output=True, check=True
     ).stdout
@@ -88,7 +90,7 @@ def test_a_shell_passes_any_name_and_value_to_curl_unchanged(name, value):
 
 def test_arrays_get_a_request_of_their_shape_unless_it_is_too_large_to_paste():
     def request(*shape):
-        return curl("m", Schema(arrays=[Array(name="x", shape=shape, dtype="float32")]), [])
+        return curl("m", Schema(arrays=[Tensor(name="x", shape=shape, dtype="float32")]), [])
 
     assert '{"instances": [{"x": [[0, 0], [0, 0]]}]}' in request(2, 2)
     assert request(1000, 1000) is None

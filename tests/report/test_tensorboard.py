@@ -21,11 +21,11 @@ def restarted(images):
     """Logs beside a run's own, of a worker that was lost in epoch 5 and resumed from epoch 2."""
     import keras
 
-    from tfleet.engine.board import Board
+    from tfleet.engine.summary_writer import SummaryWriter
 
     odd = [keras.Variable(values, name="odd") for values in ([-float("inf"), 0.0], [1e20, 1e20], [])]
     for first, last, loss in ((0, 5, 1.0), (2, 4, 2.0)):
-        writer = Board(Path(images.run, "tensorboard/restarted"), first)
+        writer = SummaryWriter(Path(images.run, "tensorboard/restarted"), first)
         for epoch in range(first, last):
             writer.scalars(epoch, {"loss": loss})
         writer.histograms(last - 1, odd)

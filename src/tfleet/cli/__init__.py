@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from tfleet.cli import cluster, inspect, monitor, predict, report, rollout, serve, train
+from tfleet.cli import cluster, inspect, monitor, predict, releases, report, serve, train
 from tfleet.errors import TfleetError
 
 app = typer.Typer(
@@ -37,9 +37,9 @@ def _options(
 app.command()(train.train)
 app.command()(serve.serve)
 app.command()(predict.predict)
-app.command()(rollout.versions)
-app.command()(rollout.promote)
-app.command()(rollout.rollback)
+app.command()(releases.versions)
+app.command()(releases.promote)
+app.command()(releases.rollback)
 app.command()(inspect.inspect)
 app.command()(report.report)
 app.command()(report.tensorboard)

@@ -20,7 +20,7 @@ from tfleet.errors import InputError, Interrupted
 from tfleet.terminal import say
 
 if TYPE_CHECKING:
-    from tfleet.cluster.api import Cluster
+    from tfleet.cluster.kube_api import Cluster
     from tfleet.cluster.toolbox import Toolbox
 
 app = typer.Typer(help="Train, roll out and predict on Kubernetes.", no_args_is_help=True)
@@ -33,7 +33,7 @@ Namespace = Annotated[
 
 
 def _connect(context: str | None, namespace: str | None) -> "Cluster":
-    from tfleet.cluster.api import Cluster
+    from tfleet.cluster.kube_api import Cluster
 
     cluster = Cluster.connect(context, namespace)
     say(f"cluster  context {cluster.context}, namespace {cluster.namespace}")
@@ -54,10 +54,10 @@ def open_toolbox(context: str | None, namespace: str | None, name: str | None = 
 
 
 def _follow(cluster: "Cluster", name: str, as_json: bool) -> None:
-    from tfleet.cluster import training
+    from tfleet.cluster import submission
 
     try:
-        result = training.follow(cluster, name)
+        result = submission.follow(cluster, name)
     except KeyboardInterrupt:
         raise Interrupted(
             f"Detached; {name} is still training. Follow it with `tfleet cluster logs {name}`, "
@@ -91,7 +91,7 @@ def train(
     namespace: Namespace = None,
 ) -> None:
     """Train on pods, publish the version, and return once it is served. Ctrl-C detaches."""
-    from tfleet.cluster import api, bundle, manifests, training
+    from tfleet.cluster import bundle, kube_api, manifests, submission
     from tfleet.cluster.launch import Launch, read_patch
     from tfleet.cluster.settings import Settings
     from tfleet.job import load_job
@@ -113,14 +113,14 @@ def train(
         )
 
     if dry_run:
-        where = api.namespace_for(context, namespace)
+        where = kube_api.namespace_for(context, namespace)
         print(
             manifests.to_yaml(bundle.standalone(job, launch(Settings()), where, promote=not no_promote)),
             end="",
         )
         return
     cluster = _connect(context, namespace)
-    training.submit(cluster, job, launch(Settings.of(cluster)), promote=not no_promote)
+    submission.submit(cluster, job, launch(Settings.of(cluster)), promote=not no_promote)
     _follow(cluster, job.name, as_json)
 
 
@@ -138,9 +138,9 @@ def status(
     namespace: Namespace = None,
 ) -> None:
     """Show the trainings of the last day, and what holds any of them up."""
-    from tfleet.cluster import training
+    from tfleet.cluster import submission
 
-    trainings = training.status(_connect(context, namespace), name)
+    trainings = submission.status(_connect(context, namespace), name)
     if as_json:
         print(json.dumps({"trainings": trainings}))
         return
@@ -154,9 +154,9 @@ def status(
 @app.command()
 def cancel(name: Name, context: Context = None, namespace: Namespace = None) -> None:
     """Stop a training at a checkpoint, and release its pods."""
-    from tfleet.cluster import training
+    from tfleet.cluster import submission
 
-    training.cancel(_connect(context, namespace), name)
+    submission.cancel(_connect(context, namespace), name)
     print(f"{name} is stopped. The same `train` command resumes it.")
 
 
@@ -278,6 +278,7 @@ def download(
     from tfleet.cluster.manifests import IN_POD, STORE
     from tfleet.store import Store
     from tfleet.store.run import Run
+    from tfleet.store.run_state import RunResult
 
     local = Store.at(store)
     with open_toolbox(context, namespace, name) as box:
@@ -286,8 +287,8 @@ def download(
         _fetch(box, remote, copy.path)
         local.create()
         print(copy.path)
-        if result := copy.load("result"):
-            version = local.version(name, result["version"])
+        if result := copy.load(RunResult):
+            version = local.version(name, result.version)
             remote = STORE / version.relative_to(local.root)
             if not box.run(*IN_POD, "absent", remote).strip():  # else it has been pruned
                 _fetch(box, remote, version)

@@ -16,7 +16,7 @@ def inspect(
 ) -> None:
     """Show how data would be read, and what is in it, without training."""
     from tfleet.data import sources
-    from tfleet.data.prepare import prepare
+    from tfleet.data.cache import prepare
     from tfleet.job import load_job
     from tfleet.report.pages import data_page
 

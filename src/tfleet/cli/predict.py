@@ -37,13 +37,13 @@ def predict(
     ] = None,
 ) -> None:
     """Write a file's rows with a prediction added to each."""
-    from tfleet.client import files
+    from tfleet.cells.table import Reading
+    from tfleet.client.batch_predict import predict_file
     from tfleet.client.model import Model
     from tfleet.client.remote import RemoteModel
-    from tfleet.data.table import Reading
 
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that a half-written file is removed
-    files.check_paths(file, out)
+    predict_file.check_paths(file, out)
     model: Model
     if server:
         model = RemoteModel(name, server, version=version, timeout=timeout, tls=tls)
@@ -58,6 +58,8 @@ def predict(
     with closing(model), without("pandas"):  # Arrow would spend a second importing it
         reading = Reading(encoding=encoding, decimal=decimal, dates=dates)
         answered = f"{name} {model.version()} " + (f"at {server}" if server else f"in {store}")
-        rows = files.predict_file(model, file, out, reading=reading, arrays=array, all_outputs=all_outputs)
+        rows = predict_file.predict_file(
+            model, file, out, reading=reading, arrays=array, all_outputs=all_outputs
+        )
     if out:
         say(f"wrote {rows:,} row{'s' * (rows != 1)} to {out}, from {answered}")

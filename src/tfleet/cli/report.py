@@ -46,11 +46,11 @@ def show_page(page: str, output: Path | None) -> None:
 def report(names: Versions, store: options.StorePath = options.DEFAULT_STORE, output: Page = None) -> None:
     """Open a run's report, or compare several runs on one page."""
     from tfleet.report import pages
-    from tfleet.report.runs import Finished
+    from tfleet.report.finished_run import FinishedRun
     from tfleet.store import Store
 
     check_page(output)
-    first, *others = (Finished.find(Store.at(store), name) for name in names)
+    first, *others = (FinishedRun.find(Store.at(store), name) for name in names)
     if others:
         show_page(pages.comparison_page([first, *others]), output)
     elif not first.run.report.exists():

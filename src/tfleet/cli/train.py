@@ -32,16 +32,16 @@ def train(
     as_json: options.Json = False,
 ) -> None:
     """Train a model on this machine and publish it. The same command resumes an interrupted run."""
-    from tfleet.supervise.children import ForkServer
+    from tfleet.supervise.fork_server import ForkServer
 
     ForkServer.start()  # first, so that TensorFlow loads while everything else does
 
     from tfleet import pipeline
     from tfleet.job import load_job
     from tfleet.store import Store
-    from tfleet.supervise.local import LocalGang
+    from tfleet.supervise.local import LocalWorkers
 
     train_keys = {"epochs": epochs, "batch_size": batch_size, "seed": seed, "eager": eager or None}
     job = load_job(source, options.overrides(settings, target=target, name=name, drop=drop, **train_keys))
-    gang = LocalGang(workers, gpu, open_ports, metrics_port)
-    show_result(pipeline.train(job, Store.at(store), gang=gang, promote=not no_promote), as_json=as_json)
+    local = LocalWorkers(workers, gpu, open_ports, metrics_port)
+    show_result(pipeline.train(job, Store.at(store), workers=local, promote=not no_promote), as_json=as_json)

@@ -1,5 +1,5 @@
 """Calls a served model, without TensorFlow."""
 
-from tfleet.client.api import AsyncClient, Client
+from tfleet.client.clients import AsyncClient, Client
 
 __all__ = ["AsyncClient", "Client"]

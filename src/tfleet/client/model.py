@@ -17,7 +17,7 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 
-class Input(NamedTuple):
+class TensorSpec(NamedTuple):
     dtype: np.dtype  # object for strings
     shape: tuple[int, ...] | None  # -1 for any size; None for any rank
 
@@ -27,14 +27,14 @@ class Input(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Schema:
+class ExportInfo:
     """What a tfleet export says of itself. Other models leave it empty."""
 
     columns: dict[str, str] = field(default_factory=dict)  # name -> kind, in the training file's order
     classes: dict[str, list[str]] = field(default_factory=dict)  # output -> the class of each of its columns
 
     @classmethod
-    def from_outputs(cls, outputs: Arrays) -> "Schema":
+    def from_outputs(cls, outputs: Arrays) -> "ExportInfo":
         content = json.loads(outputs["schema"][0])
         return cls(content["columns"], content["classes"])
 
@@ -42,9 +42,9 @@ class Schema:
 @dataclass(frozen=True)
 class Description:
     signatures: Mapping[str, Any]  # SignatureDefs
-    schema: Schema
+    schema: ExportInfo
 
-    def inputs(self, signature: str) -> dict[str, Input]:
+    def inputs(self, signature: str) -> dict[str, TensorSpec]:
         if signature not in self.signatures:
             known = ", ".join(sorted(name for name in self.signatures if not name.startswith("__")))
             raise InputError(f"The model has no signature {signature!r}. It has: {known}.")
@@ -53,7 +53,7 @@ class Description:
             if info.dtype not in wire.DTYPES:
                 raise InputError(f"Cannot send input {name!r}, of TensorFlow's {wire.type_name(info.dtype)}.")
             shape = None if info.tensor_shape.unknown_rank else tuple(d.size for d in info.tensor_shape.dim)
-            inputs[name] = Input(wire.DTYPES[info.dtype], shape)
+            inputs[name] = TensorSpec(wire.DTYPES[info.dtype], shape)
         return inputs
 
 

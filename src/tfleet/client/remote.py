@@ -11,9 +11,9 @@ import grpc
 from grpc import StatusCode
 
 from tfleet import wire
-from tfleet.client.model import Answer, Arrays, Description, Result, Schema, changed_midway, reason
+from tfleet.client.model import Answer, Arrays, Description, ExportInfo, Result, changed_midway, reason
 from tfleet.errors import InputError, TfleetError
-from tfleet.wire import messages
+from tfleet.wire import serving_pb2
 
 Tls: TypeAlias = bool | str | Path | grpc.ChannelCredentials
 
@@ -63,9 +63,9 @@ class RemoteModel:
         self._name, self._server, self._version = name, server, version
         self._timeout, self._retries = timeout, retries
         self._channel = _channel(server, tls)
-        self._predict = self._method("Predict", messages.PredictResponse)
-        self._metadata = self._method("GetModelMetadata", messages.GetModelMetadataResponse)
-        self._schemas: dict[int, Schema] = {}
+        self._predict = self._method("Predict", serving_pb2.PredictResponse)
+        self._metadata = self._method("GetModelMetadata", serving_pb2.GetModelMetadataResponse)
+        self._schemas: dict[int, ExportInfo] = {}
 
     def close(self) -> None:
         self._channel.close()
@@ -82,16 +82,16 @@ class RemoteModel:
         return Answer(outputs, schema.classes)
 
     def _signatures(self) -> tuple[int, Any]:
-        request = messages.GetModelMetadataRequest(
+        request = serving_pb2.GetModelMetadataRequest(
             model_spec={"name": self._name}, metadata_field=["signature_def"]
         )
         if self._version is not None:
             request.model_spec.version.value = self._version
         reply = self._call(self._metadata, request)
-        signatures = messages.SignatureDefMap.FromString(reply.metadata["signature_def"].value)
+        signatures = serving_pb2.SignatureDefMap.FromString(reply.metadata["signature_def"].value)
         return reply.model_spec.version.value, dict(signatures.signature_def)
 
-    def _with_schema(self, call: Callable[[], tuple[int, Result]]) -> tuple[Result, Schema]:
+    def _with_schema(self, call: Callable[[], tuple[int, Result]]) -> tuple[Result, ExportInfo]:
         """A reply with the schema of the version that gave it, which in a rollout can change at any call."""
         for _ in range(3):
             version, result = call()
@@ -100,14 +100,14 @@ class RemoteModel:
                 return result, schema
         raise changed_midway()
 
-    def _fetch_schema(self, version: int) -> Schema | None:
+    def _fetch_schema(self, version: int) -> ExportInfo | None:
         """Asks replica after replica, since only a canary may have the version. None if it has just gone."""
         for _ in range(_MOST_REPLICAS_ASKED):
             try:
-                return Schema.from_outputs(self._ask(wire.DESCRIBE_SIGNATURE, {}, version)[1])
+                return ExportInfo.from_outputs(self._ask(wire.DESCRIBE_SIGNATURE, {}, version)[1])
             except Refused as error:
                 if error.code != StatusCode.NOT_FOUND:  # the version is there, without the signature
-                    return Schema()
+                    return ExportInfo()
         return None
 
     def _ask(self, signature: str, feeds: Arrays, version: int | None) -> tuple[int, Arrays]:
@@ -116,7 +116,7 @@ class RemoteModel:
         return reply.model_spec.version.value, outputs
 
     def _method(self, name: str, reply: Any) -> Any:
-        return self._channel.unary_unary(f"/{messages.PREDICTION_SERVICE}/{name}", None, reply.FromString)
+        return self._channel.unary_unary(f"/{wire.PREDICTION_SERVICE}/{name}", None, reply.FromString)
 
     def _call(self, method: Any, request: Any) -> Any:
         data, deadline, attempt = request.SerializeToString(), time.monotonic() + self._timeout, 0

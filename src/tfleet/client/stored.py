@@ -3,7 +3,7 @@
 from importlib.util import find_spec
 
 from tfleet import wire
-from tfleet.client.model import Answer, Arrays, Description, Schema, reason
+from tfleet.client.model import Answer, Arrays, Description, ExportInfo, reason
 from tfleet.errors import InputError, TfleetError
 from tfleet.store import Store, rollout, versions
 
@@ -23,11 +23,11 @@ class StoredModel:
             raise TfleetError(
                 "Running a stored model needs TensorFlow. Install tfleet[train], or use a server."
             )
-        from tfleet.runtime import Servable
+        from tfleet.runtime.servable import Servable
 
         self._version = version
         self._servable = Servable(store.version(name, version))
-        self._schema = Schema.from_outputs(self._servable.run(wire.DESCRIBE_SIGNATURE, {}))
+        self._schema = ExportInfo.from_outputs(self._servable.run(wire.DESCRIBE_SIGNATURE, {}))
 
     def version(self) -> int:
         return self._version

@@ -32,7 +32,7 @@ def drive(
     promote: bool = True,
 ) -> None:
     """Train a job on workers of its own, and publish it."""
-    from tfleet.supervise.children import ForkServer
+    from tfleet.supervise.fork_server import ForkServer
 
     ForkServer.start()  # first, so that TensorFlow loads for the export while everything else does
 
@@ -46,8 +46,8 @@ def drive(
 @app.command()
 def check() -> None:
     """Test the volume, NetworkPolicy and GPUs with further pods."""
-    from tfleet.cluster.api import Cluster
     from tfleet.cluster.check import check
+    from tfleet.cluster.kube_api import Cluster
 
     raise typer.Exit(0 if check(Cluster.inside()) else 1)
 

@@ -13,7 +13,7 @@ from tfleet.cluster.launch import CONTAINER, Launch, merged
 from tfleet.cluster.manifests import STORE, Object
 from tfleet.errors import InputError
 from tfleet.job import Job
-from tfleet.job.sources import source_files
+from tfleet.job.code_files import source_files
 from tfleet.names import name_from
 from tfleet.store.files import checksum
 

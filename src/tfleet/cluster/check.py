@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from typing import Any, Literal, NamedTuple
 
 from tfleet.cluster import manifests, pods
-from tfleet.cluster.api import Cluster, Object
+from tfleet.cluster.kube_api import Cluster, Object
 from tfleet.cluster.launch import CONTAINER, START_DEADLINE
 from tfleet.cluster.settings import Settings
 from tfleet.errors import TfleetError

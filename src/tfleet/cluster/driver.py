@@ -4,19 +4,19 @@ import json
 import os
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
 from tfleet import pipeline
-from tfleet.cluster import check, replicas, training
-from tfleet.cluster.api import Cluster, Unreachable
+from tfleet.cluster import check, replicas, submission
 from tfleet.cluster.bundle import UPLOADS
-from tfleet.cluster.gang import Gang
+from tfleet.cluster.kube_api import Cluster, Unreachable
 from tfleet.cluster.launch import Launch
 from tfleet.cluster.manifests import STORE
 from tfleet.cluster.settings import Settings
+from tfleet.cluster.worker_job import WorkerJob
 from tfleet.errors import REFUSED_BY_GATE, InputError, Interrupted, TfleetError
 from tfleet.job import load_job
 from tfleet.store import Store, files
+from tfleet.store.run_state import RunResult
 from tfleet.terminal import say
 
 
@@ -27,26 +27,26 @@ def drive(job_file: Path, launch: Launch, *, promote: bool) -> int:
     except Interrupted:
         raise  # another pod takes over
     except (TfleetError, OSError) as error:
-        say(f"{training.ERROR}{error}")
+        say(f"{submission.ERROR}{error}")
         return getattr(error, "exit_code", TfleetError.exit_code)
-    say(training.RESULT + json.dumps(result))
-    return 0 if result["gate"]["passed"] else REFUSED_BY_GATE
+    say(submission.RESULT + json.dumps(result.model_dump()))
+    return 0 if result.gate.passed else REFUSED_BY_GATE
 
 
-def _train(job_file: Path, launch: Launch, promote: bool) -> dict[str, Any]:
+def _train(job_file: Path, launch: Launch, promote: bool) -> RunResult:
     job, cluster, store = load_job(job_file), Cluster.inside(), Store.at(Path(STORE))
-    gang = Gang(cluster, launch, os.environ["DRIVER_JOB"], os.environ["DRIVER_UID"])
-    training.take_over(cluster, job.name, gang.driver_uid)
+    workers = WorkerJob(cluster, launch, os.environ["DRIVER_JOB"], os.environ["DRIVER_UID"])
+    submission.take_over(cluster, job.name, workers.driver_uid)
     if launch.opens_ports and not Settings.of(cluster).allow_open_worker_ports:
         _require_closed_network(cluster, launch)
-    result = pipeline.train(job, store, gang=gang, promote=promote)
+    result = pipeline.train(job, store, workers=workers, promote=promote)
     with suppress(Unreachable):  # the Job also expires by itself
         # Or a replacement for a worker lost at the very end would wait on.
-        training.release(cluster, job.name)
+        submission.release(cluster, job.name)
     for folder in Path(UPLOADS, job.name).glob("[!.]*"):
         if not any(path.is_relative_to(folder) for path in (job_file, *job.files())):
             files.remove(folder)
-    if result["live"]:
+    if result.live:
         say(f"serving  {replicas.wait(store, job.name)}")
     return result
 

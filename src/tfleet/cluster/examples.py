@@ -4,7 +4,7 @@ import sys
 from pathlib import Path
 
 from tfleet.cluster import manifests
-from tfleet.cluster.api import DEFAULT_NAMESPACE
+from tfleet.cluster.kube_api import DEFAULT_NAMESPACE
 from tfleet.cluster.launch import Launch
 from tfleet.cluster.settings import Settings
 

@@ -187,7 +187,7 @@ def driver(model: str, job_file: PurePosixPath, launch: Launch, *, promote: bool
 
 
 def workers(model: str, run: PurePosixPath, launch: Launch, driver_job: str, driver_uid: str) -> list[Object]:
-    """A gang's network policy, headless Service and Indexed Job, which the driver's Job owns."""
+    """The workers' network policy, headless Service and Indexed Job, which the driver's Job owns."""
     name = f"workers-{model.replace('_', '-')}-{driver_uid[:5]}"
     metadata = {
         "name": name,
@@ -203,13 +203,22 @@ def workers(model: str, run: PurePosixPath, launch: Launch, driver_job: str, dri
     service = {"clusterIP": "None", "publishNotReadyAddresses": True, "selector": peers["matchLabels"]}
     command = [
         *("python", "-m", "tfleet.supervise", _literal(run)),
-        *("--gang", "$(GANG)", "--index", "$(INDEX)", "--size", str(launch.workers), "--host", "$(POD_IP)"),
+        *(
+            "--rendezvous",
+            "$(RENDEZVOUS)",
+            "--index",
+            "$(INDEX)",
+            "--size",
+            str(launch.workers),
+            "--host",
+            "$(POD_IP)",
+        ),
         *("--gpus", str(launch.gpus), "--metrics-port", str(METRICS_PORT)),
         # The driver's deadline comes first, because it can say why a pod is missing.
         *("--start-deadline", str(launch.start_deadline + 60)),
     ]
     environment = [
-        _field("GANG", f"metadata.labels['{UID_LABEL}']"),
+        _field("RENDEZVOUS", f"metadata.labels['{UID_LABEL}']"),
         _field("INDEX", "metadata.annotations['batch.kubernetes.io/job-completion-index']"),
         _field("POD_IP", "status.podIP"),
     ]

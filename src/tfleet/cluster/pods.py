@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from tfleet.cluster.api import Cluster, Object
+from tfleet.cluster.kube_api import Cluster, Object
 from tfleet.cluster.launch import CONTAINER, START_DEADLINE
 from tfleet.cluster.manifests import UID_LABEL
 from tfleet.errors import TfleetError

@@ -5,7 +5,7 @@ import math
 import time
 
 from tfleet.cluster import pods
-from tfleet.cluster.api import Cluster, Object
+from tfleet.cluster.kube_api import Cluster, Object
 from tfleet.cluster.launch import START_DEADLINE
 from tfleet.cluster.manifests import IN_POD, labels
 from tfleet.cluster.toolbox import Toolbox

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from importlib.metadata import version
 
-from tfleet.cluster.api import Cluster
+from tfleet.cluster.kube_api import Cluster
 from tfleet.errors import InputError
 
 

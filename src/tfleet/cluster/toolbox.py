@@ -12,7 +12,7 @@ from typing import IO, Any
 from websocket import WebSocketException
 
 from tfleet.cluster import archive, manifests, pods
-from tfleet.cluster.api import Cluster, Object
+from tfleet.cluster.kube_api import Cluster, Object
 from tfleet.cluster.launch import CONTAINER, START_DEADLINE
 from tfleet.cluster.manifests import IN_POD
 from tfleet.errors import reported

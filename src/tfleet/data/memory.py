@@ -10,7 +10,7 @@ import pandas as pd
 import pyarrow as pa
 from pyarrow import parquet
 
-from tfleet.data.table import from_memory
+from tfleet.cells.table import from_memory
 from tfleet.errors import InputError
 
 
@@ -81,7 +81,7 @@ def _archive(arrays: dict[str, Any], path: Path) -> str:
             array = np.asarray(values)
             if array.dtype.hasobject:
                 if not all(isinstance(value, str) for value in array.flat):
-                    raise InputError(f"{name} holds Python objects. Expected numbers, or text without gaps.")
+                    raise InputError(f"{name} holds Python objects. Expected only numbers, or only text.")
                 array = array.astype(str)
             with archive.open(zipfile.ZipInfo(f"{name}.npy"), "w", force_zip64=True) as file:  # no timestamp
                 np.lib.format.write_array(file, array)

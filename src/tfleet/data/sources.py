@@ -10,10 +10,10 @@ from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
-from tfleet.data.delimited import COMPRESSIONS
-from tfleet.data.schema import SPLITS
-from tfleet.data.table import PARQUET
-from tfleet.data.text import listing
+from tfleet.cells.text import listing
+from tfleet.data.readers.delimited import COMPRESSIONS
+from tfleet.data.readers.table_files import PARQUET
+from tfleet.data.split import SPLITS
 from tfleet.errors import InputError
 from tfleet.job.data import DataSpec
 from tfleet.store.files import checksum

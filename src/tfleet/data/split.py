@@ -5,10 +5,11 @@ from collections.abc import Callable
 
 import numpy as np
 
-from tfleet.data.keys import mix
-from tfleet.data.schema import SPLITS
+from tfleet.data.row_keys import mix
 from tfleet.errors import InputError
 from tfleet.job.data import DataSpec, ShuffledSplit
+
+SPLITS = ("train", "validation", "test")
 
 
 def split(spec: DataSpec, counts: dict[str, int], keys: Callable[[], np.ndarray]) -> dict[str, np.ndarray]:

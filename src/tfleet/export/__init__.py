@@ -1,1 +1,1 @@
-"""Writes the SavedModel, proves it, and scores it."""
+"""Writes a trained model as a SavedModel, and verifies it."""

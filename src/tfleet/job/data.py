@@ -7,12 +7,19 @@ from pydantic import AfterValidator, BeforeValidator, Field
 
 from tfleet.job.base import JobPath, Section, listed
 
-ColumnKind = Literal["number", "raw", "category", "embedding", "date"]
 Paths = Annotated[list[JobPath], BeforeValidator(listed), Field(min_length=1)]
 Names = Annotated[list[str], BeforeValidator(listed)]
 Share = Annotated[float, Field(ge=0, lt=1)]
 RandomState = Annotated[int, Field(ge=0, lt=2**32)]
 Side = Annotated[int, Field(gt=0, le=4096)]
+
+
+def _known_kind(kind: str) -> str:
+    from tfleet.features.kinds import COLUMNS  # commands that only read a job start sooner without Arrow
+
+    if kind not in COLUMNS:
+        raise ValueError(f"expected one of: {', '.join(COLUMNS)}")
+    return kind
 
 
 def _grey_or_colour(channels: int) -> int:
@@ -39,7 +46,7 @@ class DataSpec(Section):
     target: Names = []
     task: Literal["auto", "regression", "classification", "autoencoder"] = "auto"
     classes: list[str] | dict[str, list[str]] = []  # their order; by target if there are several
-    columns: dict[str, ColumnKind] = {}
+    columns: dict[str, Annotated[str, AfterValidator(_known_kind)]] = {}
     drop: Names = []
     inputs: dict[str, Names] = {}
     id: str | None = None

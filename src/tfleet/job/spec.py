@@ -5,11 +5,11 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, Field, JsonValue, model_serializer, model_validator
 
-from tfleet.job.base import JobPath, Section
+from tfleet.job.base import Count, JobPath, Section
 from tfleet.job.data import DataSpec
+from tfleet.job.gate import GateSpec
 from tfleet.names import check_name
 
-Count = Annotated[int, Field(gt=0, lt=2**31)]
 Fraction = Annotated[float, Field(ge=0, lt=1)]
 
 
@@ -57,11 +57,6 @@ class TrainSpec(Section):
     eager: bool = False
     histograms: bool = False
     checkpoint_seconds: Annotated[float, Field(ge=0)] = 30
-
-
-class GateSpec(Section):
-    tolerance: Annotated[float, Field(ge=0)] | None = None  # None: the noise of the comparison
-    keep: Count = 10
 
 
 class Job(Section):

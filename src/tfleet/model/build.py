@@ -1,28 +1,35 @@
-"""Builds a run's network, and refuses a model that the engine could not train faithfully."""
+"""Builds a run's model, and refuses a model that the engine could not train faithfully."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import keras
 import numpy as np
 import tensorflow as tf
 
-from tfleet.data.prepared import Prepared
-from tfleet.data.schema import Schema
+from tfleet.data.dataset import Dataset
 from tfleet.errors import InputError
-from tfleet.model import defaults, features
-from tfleet.model.network import Network
+from tfleet.features import graph
+from tfleet.features.schema import Schema
+from tfleet.features.specs import Input, Output
+from tfleet.model import defaults
+from tfleet.model.adapter import ModelAdapter
 from tfleet.model.source import load_function
-from tfleet.model.task import Input, Output, Task
+from tfleet.model.task import Task
 from tfleet.store.run import Run
 
 _SAMPLE_ROWS, _SAMPLE_VALUES = 20_000, 1 << 24
 
 
-def first_rows(data: Prepared, count: int) -> dict[str, tf.Tensor]:
-    return {name: tf.constant(array[:count]) for name, array in data.arrays("train").items()}
+def as_tensors(rows: Mapping[str, np.ndarray]) -> dict[str, tf.Tensor]:
+    return {name: tf.constant(array) for name, array in rows.items()}
 
 
-def build_network(run: Run, data: Prepared, precision: str) -> Network:
+def first_rows(data: Dataset, count: int) -> dict[str, tf.Tensor]:
+    return as_tensors(data.take("train", slice(count)))
+
+
+def build_adapter(run: Run, data: Dataset, precision: str) -> ModelAdapter:
     job = run.plan.job
     keras.utils.set_random_seed(job.train.seed)
     keras.config.set_dtype_policy(precision)
@@ -40,23 +47,23 @@ def build_network(run: Run, data: Prepared, precision: str) -> Network:
         )
     if job.train.augment and not any(spec.image for spec in task.inputs.values()):
         raise InputError("train.augment changes images, but the data has none. Remove it.")
-    network = Network(model, keras.tree.flatten(callbacks), task, data.schema, job.train)
-    network.read_outputs(first_rows(data, 32))
-    _check(network)
-    return network
+    adapter = ModelAdapter(model, keras.tree.flatten(callbacks), task, data.schema, job.train)
+    adapter.read_outputs(first_rows(data, 32))
+    _check(adapter)
+    return adapter
 
 
-def _task(run: Run, data: Prepared) -> Task:
+def _task(run: Run, data: Dataset) -> Task:
     job, rows = run.plan.job, data.rows("train")
-    inputs = features.describe(data.schema)
+    inputs = graph.describe(data.schema)
     epochs, batch_size = (100, 32) if job.model else defaults.schedule(inputs, rows)
 
     def sample() -> Any:
         width = sum(int(np.prod(spec.shape)) for spec in inputs.values())
         count = min(rows, _SAMPLE_ROWS, max(1, _SAMPLE_VALUES // width))
         picked = np.linspace(0, rows - 1, count).astype(np.int64)
-        tensors = {name: tf.constant(array[picked]) for name, array in data.arrays("train").items()}
-        values = {name: value.numpy() for name, value in features.encode(data.schema, tensors).items()}
+        tensors = as_tensors(data.take("train", picked))
+        values = {name: value.numpy() for name, value in graph.encode(data.schema, tensors).items()}
         return values if len(values) > 1 else next(iter(values.values()))
 
     return Task(
@@ -75,32 +82,23 @@ def _outputs(schema: Schema, inputs: dict[str, Input]) -> dict[str, Output]:
         if len(inputs) > 1:
             raise InputError(f"An autoencoder takes one input, but the data has {list(inputs)}.")
         return {name: Output("reconstruction", spec.shape) for name, spec in inputs.items()}
-    outputs = {}
-    for target in schema.targets:
-        classes = tuple(target.classes)
-        if len(classes) > 2:
-            outputs[target.name] = Output("multiclass", (len(classes),), classes)
-        else:
-            outputs[target.name] = Output(
-                "binary" if classes else "regression", target.shape or (1,), classes
-            )
-    return outputs
+    return {target.name: target.output() for target in schema.targets}
 
 
-def _check(network: Network) -> None:
+def _check(adapter: ModelAdapter) -> None:
     for method in ("fit", "evaluate", "make_train_function", "make_test_function"):
-        if getattr(type(network.model), method) is not getattr(keras.Model, method):
+        if getattr(type(adapter.model), method) is not getattr(keras.Model, method):
             raise InputError(
-                f"{type(network.model).__name__} overrides {method}, which tfleet never calls. "
+                f"{type(adapter.model).__name__} overrides {method}, which tfleet never calls. "
                 "Move that logic to train_step, test_step or a callback."
             )
-    for name, variable in network.loose(tf.Variable):
+    for name, variable in adapter.untracked(tf.Variable):
         if variable.trainable:
             raise InputError(
                 f"{name} is a bare tf.Variable, which Keras 3 neither trains nor saves. "
                 "Create it with self.add_weight(...)."
             )
-    for layer in network.layers():
+    for layer in adapter.layers():
         if getattr(layer, "stateful", False):
             raise InputError(
                 f"The layer {layer.name!r} is stateful, but an export answers each row by itself. "

@@ -11,21 +11,22 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from tfleet.model import features
-from tfleet.model.features import Tensors
-from tfleet.model.network import Network
-from tfleet.model.shadow import replaced
+from tfleet.compat import patch
+from tfleet.features import graph
+from tfleet.features.base import Tensors
+from tfleet.model.adapter import ModelAdapter
+from tfleet.store.run_state import Outline
 
 
-def outline(network: Network, rows: Tensors) -> dict[str, Any]:
+def outline(adapter: ModelAdapter, rows: Tensors) -> Outline:
     """`layers` has an entry for each input and each call of a layer, after the entries that feed it."""
-    model, tracer = network.model, _Tracer(len(next(iter(rows.values()))))
+    model, tracer = adapter.model, _Tracer(len(next(iter(rows.values()))))
 
     def call() -> None:
-        inputs = {name: tf.identity(v) for name, v in features.encode(network.schema, rows).items()}
+        inputs = {name: tf.identity(v) for name, v in graph.encode(adapter.schema, rows).items()}
         for name, tensor in inputs.items():
             tracer.add({"name": name, "type": "Input"}, [], tensor)
-        model.predict_step((network.feed(inputs),))
+        model.predict_step((adapter.feed(inputs),))
 
     try:
         with ExitStack() as stack:
@@ -35,13 +36,13 @@ def outline(network: Network, rows: Tensors) -> dict[str, Any]:
     except Exception:  # the user's code may raise anything, and no diagram is worth a trained model
         tracer.layers = []
     optimizer = getattr(model, "optimizer", None)
-    return {
-        "layers": tracer.layers,
-        "parameters": _count(model.weights),
-        "trainable": _count(model.trainable_weights),
-        "optimizer": optimizer and type(getattr(optimizer, "inner_optimizer", optimizer)).__name__,
-        "batch_size": network.task.batch_size,
-    }
+    return Outline(
+        layers=tracer.layers,
+        parameters=_count(model.weights),
+        trainable=_count(model.trainable_weights),
+        optimizer=optimizer and type(getattr(optimizer, "inner_optimizer", optimizer)).__name__,
+        batch_size=adapter.task.batch_size,
+    )
 
 
 def _count(weights: list[Any]) -> int:
@@ -117,4 +118,4 @@ class _Tracer:
             self.add(entry | {"parameters": uncounted.pop() if uncounted else 0}, sources, copies)
             return copies
 
-        return replaced(layer, "call", watched)
+        return patch(layer, "call", watched)

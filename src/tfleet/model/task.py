@@ -2,32 +2,23 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any
 
-
-@dataclass(frozen=True)
-class Input:
-    shape: tuple[int, ...]
-    dtype: Literal["float32", "int32"] = "float32"
-    vocabulary_size: int | None = None  # for integer ids: the `input_dim` of an Embedding
-    continuous: int = 0  # of a table's features, how many lead the vector; the rest are 0 or 1
-    image: bool = False
-
-
-@dataclass(frozen=True)
-class Output:
-    kind: Literal["regression", "binary", "multiclass", "reconstruction"]
-    shape: tuple[int, ...]
-    classes: tuple[str, ...] = ()
-
-    @property
-    def units(self) -> int:
-        return self.shape[-1]
+from tfleet.features.specs import Input, Output
 
 
 @dataclass(frozen=True)
 class Task:
     """The prepared inputs and the outputs wanted, by name.
+
+    Attributes:
+        inputs: The shape and type of one row of each model input. A table has one, called `features`.
+        outputs: The kind, shape and classes of each output, by its target's name.
+        rows: The number of training rows.
+        batch_size: The rows in a step, over all workers.
+        epochs: The most epochs that the run will take.
+        params: The job file's own `params`.
+        sample: Returns the prepared inputs of some training rows, as for a layer's `adapt`.
 
     Example:
         def build(task):
@@ -38,11 +29,11 @@ class Task:
 
     inputs: dict[str, Input]
     outputs: dict[str, Output]
-    rows: int  # training rows
+    rows: int
     batch_size: int
     epochs: int
-    params: dict[str, Any]  # the job file's own `params`
-    sample: Callable[[], Any] = field(repr=False)  # prepared inputs of some training rows, as for `adapt`
+    params: dict[str, Any]
+    sample: Callable[[], Any] = field(repr=False)
 
     @property
     def steps_per_epoch(self) -> int:

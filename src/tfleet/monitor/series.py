@@ -4,15 +4,16 @@ import fcntl
 from collections.abc import Iterator
 from contextlib import ExitStack, suppress
 from pathlib import Path
-from typing import Any
+from typing import get_args
 
 from prometheus_client.core import GaugeMetricFamily
 
 from tfleet.errors import TfleetError
 from tfleet.store import Store, rollout, versions
 from tfleet.store.run import Run
+from tfleet.store.run_state import Ending, RunOutcome
 
-OUTCOMES = ("running", "published", "refused", "stopped", "failed", "killed")
+OUTCOMES = get_args(Ending)
 
 
 class StoreMetrics:
@@ -47,20 +48,20 @@ class StoreMetrics:
             with suppress(TfleetError):  # a stray folder, whose name is no model's
                 # By time and not by number, because an earlier run can be resumed.
                 known = filter(None, map(_outcome, Run.all(self._store, folder.name)))
-                if last := max(known, key=lambda record: record["time"], default=None):
-                    times.add_metric([folder.name], last["time"])
+                if last := max(known, key=lambda record: record.time, default=None):
+                    times.add_metric([folder.name], last.time)
                     for outcome in OUTCOMES:
-                        outcomes.add_metric([folder.name, outcome], outcome == last["outcome"])
+                        outcomes.add_metric([folder.name, outcome], outcome == last.outcome)
         yield from (outcomes, times)
 
 
-def _outcome(run: Run) -> dict[str, Any] | None:
+def _outcome(run: Run) -> RunOutcome | None:
     try:
-        record = run.load("outcome")
-        if not record or record["outcome"] != "running" or _is_driven(run):
+        record = run.load(RunOutcome)
+        if not record or record.outcome != "running" or _is_driven(run):
             return record
-        again = run.load("outcome")  # it may have ended, or been resumed, between the two looks
-        return record | {"outcome": "killed"} if again == record else again
+        again = run.load(RunOutcome)  # it may have ended, or been resumed, between the two looks
+        return record.model_copy(update={"outcome": "killed"}) if again == record else again
     except (FileNotFoundError, ValueError):  # pruned meanwhile, or damaged
         return None
 

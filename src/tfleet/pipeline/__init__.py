@@ -1,5 +1,5 @@
 """One run, from a job to a published version."""
 
-from tfleet.pipeline.training import train
+from tfleet.pipeline.sequence import train
 
 __all__ = ["train"]

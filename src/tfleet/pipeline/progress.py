@@ -7,7 +7,13 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
-from tfleet.store.run import Event, Run
+from tfleet.ipc.messages import (
+    Event,
+    Note,
+    Progress,
+    Started,
+)
+from tfleet.store.run import Run
 from tfleet.terminal import say
 
 _LINE_SECONDS = 2
@@ -21,23 +27,23 @@ class _View:
         self._pending: str | None = None
 
     def show(self, event: Event) -> None:
-        if "text" in event:
+        if isinstance(event, Note):
             self.flush()
-            say(event["text"])
-        elif event["event"] == "started":
-            self._epochs, self._steps = event["epochs"], event["steps"]
-            if event["step"]:
-                say(f"Resuming from step {event['step']:,} of {self._steps:,}.")
-        elif event["event"] == "progress":
-            place = f"epoch {event['epoch']}/{self._epochs}"
-            logs = [f"{name} {value:.4g}" for name, value in event["logs"].items()]
-            status = "  ".join([*logs, f"{event['examples_per_second']:,.0f} examples/s"])
+            say(event.text)
+        elif isinstance(event, Started):
+            self._epochs, self._steps = event.epochs, event.steps
+            if event.step:
+                say(f"Resuming from step {event.step:,} of {self._steps:,}.")
+        elif isinstance(event, Progress):
+            place = f"epoch {event.epoch}/{self._epochs}"
+            logs = [f"{name} {value:.4g}" for name, value in event.logs.items()]
+            status = "  ".join([*logs, f"{event.examples_per_second:,.0f} examples/s"])
             if self._bar:
                 self._bar.update(
-                    self._task, description=place, total=self._steps, completed=event["step"], status=status
+                    self._task, description=place, total=self._steps, completed=event.step, status=status
                 )
                 return
-            self._pending = f"{place}  step {event['step']}/{self._steps}  {status}"
+            self._pending = f"{place}  step {event.step}/{self._steps}  {status}"
             if time.monotonic() > self._printed + _LINE_SECONDS:
                 self.flush()
 

@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tfleet.report.text import number
+from tfleet.features import statistics
+from tfleet.formatting import number
 
 WIDTH, HEIGHT = 460, 280
 LEFT, RIGHT, TOP, BOTTOM = 66, WIDTH - 18, 10, HEIGHT - 42
@@ -103,20 +104,8 @@ def scatter(title: str, actual: np.ndarray, predicted: np.ndarray) -> Chart:
     return Chart(title, x, y, dots=dots, guide=f"{LEFT},{BOTTOM} {RIGHT},{TOP}")
 
 
-def counts(values: np.ndarray, bins: int) -> tuple[np.ndarray, np.ndarray]:
-    """A histogram's counts and edges. Whole numbers get whole bins, or they would look like a comb."""
-    low, high = float(values.min()), float(values.max())
-    if high - low <= abs(high) * 1e-9:
-        half = abs(high) * 0.01 or 0.5
-        return np.array([len(values)]), np.array([low - half, high + half])
-    if abs(high) + abs(low) < 1e9 and (values == values.round()).all():
-        width = math.ceil((high - low + 1) / bins)
-        return np.histogram(values, np.arange(low - 0.5, high + width, width))
-    return np.histogram(values, bins)
-
-
 def histogram(title: str, values: np.ndarray, label: str) -> Chart:
-    heights, edges = counts(values, 30)
+    heights, edges = statistics.histogram(values, 30)
     x = Axis.over(edges, LEFT, RIGHT, label)
     y = Axis(0, heights.max() * 1.05, BOTTOM, TOP, "rows", whole=True)
     lefts, tops = x.place(edges), y.place(heights)

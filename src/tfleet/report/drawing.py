@@ -4,24 +4,24 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
-from tfleet.data.prepared import Prepared
+from tfleet.data.dataset import Dataset
 from tfleet.store import files
 from tfleet.store.run import Run
 
 
-def _prepare(run: Run, data: Prepared) -> Callable[[], str]:
-    from tfleet.report import pages, profile, runs
+def _prepare(run: Run, data: Dataset) -> Callable[[], str]:
+    from tfleet.report import finished_run, pages, profile
 
     pages.compile_templates()
     rows = profile.profile(data)
-    return lambda: pages.run_page(runs.Finished.of(run), rows)
+    return lambda: pages.run_page(finished_run.FinishedRun.of(run), rows)
 
 
 @contextmanager
-def drawing(run: Run, data: Prepared, say: Callable[[str], None]) -> Iterator[None]:
-    """Draws once the block has published the run, which a page can thus neither delay nor fail.
+def drawing(run: Run, data: Dataset, say: Callable[[str], None]) -> Iterator[None]:
+    """Writes the report after the block has published the run, so a fault here cannot stop a release.
 
-    Most of the work needs no result, and is done while this process waits for TensorFlow to start.
+    The data is profiled in the background meanwhile, because that needs no result from the run.
     """
     with ThreadPoolExecutor(1) as pool:
         prepared = pool.submit(_prepare, run, data)

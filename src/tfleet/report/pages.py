@@ -6,13 +6,14 @@ from typing import Any
 
 import jinja2
 
-from tfleet.data.prepared import Prepared
+from tfleet import formatting
+from tfleet.data.dataset import Dataset
 from tfleet.errors import InputError
-from tfleet.report import charts, diagram, text
+from tfleet.report import charts, diagram
+from tfleet.report.finished_run import FinishedRun
 from tfleet.report.profile import Profile, profile
 from tfleet.report.quality import quality
 from tfleet.report.request import curl
-from tfleet.report.runs import Finished
 
 MOST_COMPARED = 24  # as many as there are styles of line
 _MOST_CURVES = 12
@@ -29,7 +30,9 @@ def _templates() -> jinja2.Environment:
         lstrip_blocks=True,
         optimized=False,  # each template is compiled for one use, and folding constants costs more than that
     )
-    environment.filters |= {f.__name__: f for f in (text.number, text.percent, text.shape, text.shorten)}
+    environment.filters |= {
+        f.__name__: f for f in (formatting.number, formatting.percent, formatting.shape, formatting.shorten)
+    }
     environment.filters["whole"] = "{:,.0f}".format
     environment.globals |= {"charts": charts, "diagram": diagram}
     return environment
@@ -44,15 +47,15 @@ def _render(template: str, **values: Any) -> str:
     return _templates().get_template(template).render(values)
 
 
-def _metric_names(runs: Sequence[Finished]) -> list[str]:
+def _metric_names(runs: Sequence[FinishedRun]) -> list[str]:
     return list(dict.fromkeys(key.removeprefix("val_") for run in runs for key in run.series))[:_MOST_CURVES]
 
 
-def data_page(name: str, data: Prepared) -> str:
+def data_page(name: str, data: Dataset) -> str:
     return _render("inspect.html", name=name, profile=profile(data))
 
 
-def run_page(finished: Finished, rows: Profile | None = None) -> str:
+def run_page(finished: FinishedRun, rows: Profile | None = None) -> str:
     """`rows` is the profile of the run's data, if it has been made already."""
     run, series = finished.run, finished.series
     if not run.data.exists():
@@ -60,7 +63,7 @@ def run_page(finished: Finished, rows: Profile | None = None) -> str:
             f"{finished.label} has no page, and its prepared data is gone: a store keeps only the newest "
             "run's. Train it again to get one."
         )
-    rows = rows or profile(Prepared(run.data))
+    rows = rows or profile(Dataset(run.data))
     data = rows.data
     curves = (
         charts.curves(key, [("training", series.get(key, {})), ("validation", series.get(f"val_{key}", {}))])
@@ -73,20 +76,20 @@ def run_page(finished: Finished, rows: Profile | None = None) -> str:
         profile=rows,
         quality=quality(data, run.predictions),
         curves=list(filter(None, curves)),
-        layout=diagram.diagram(layers) if (layers := finished.outline.get("layers")) else None,
+        layout=diagram.diagram(layers) if (layers := finished.outline.layers) else None,
         curl=curl(run.name, data.schema, rows.inputs),
     )
 
 
-def comparison_page(runs: Sequence[Finished]) -> str:
+def comparison_page(runs: Sequence[FinishedRun]) -> str:
     if len(runs) > MOST_COMPARED:
         raise InputError(f"Got {len(runs)} names. One page compares up to {MOST_COMPARED}.")
-    metrics = list(dict.fromkeys(key for run in runs for key in run.result["metrics"]))
+    metrics = list(dict.fromkeys(key for run in runs for key in run.result.metrics))
     same_data = len({run.run.plan.data for run in runs}) == 1
     best = {}
     for key in metrics if same_data else []:  # scores on other rows cannot be ranked
         choose = min if key.partition("_")[0] in _LOWER_IS_BETTER else max
-        best[key] = choose(run.result["metrics"][key] for run in runs if key in run.result["metrics"])
+        best[key] = choose(run.result.metrics[key] for run in runs if key in run.result.metrics)
     settings = [run.settings for run in runs]
     keys = dict.fromkeys(key for chosen in settings for key in chosen)
     curves = (

@@ -6,12 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tfleet.data.prepared import Prepared
-from tfleet.data.schema import Target
+from tfleet.data.dataset import Dataset
+from tfleet.features.statistics import spread
+from tfleet.features.targets.target import Target
+from tfleet.formatting import number
 from tfleet.report import charts
 from tfleet.report.pictures import MOST_PICTURES, Picture, data_url
-from tfleet.report.profile import spread
-from tfleet.report.text import number
 
 MOST_TARGETS, MOST_CLASSES = 8, 26
 
@@ -52,7 +52,7 @@ def class_scores(names: list[str], confusion: np.ndarray) -> list[ClassScore]:
     ]
 
 
-def quality(data: Prepared, predictions: Path) -> Quality:
+def quality(data: Dataset, predictions: Path) -> Quality:
     with np.load(predictions) as archive:
         arrays = dict(archive)
     targets = []
@@ -76,9 +76,9 @@ def quality(data: Prepared, predictions: Path) -> Quality:
     return Quality(targets, _galleries(data, arrays) if "images" in arrays else {})
 
 
-def _galleries(data: Prepared, arrays: dict[str, np.ndarray]) -> dict[str, list[Picture]]:
+def _galleries(data: Dataset, arrays: dict[str, np.ndarray]) -> dict[str, list[Picture]]:
     """For images, the saved answers are those of the first test rows."""
-    images, target = data.arrays("test")["input-0"], data.schema.targets[0]
+    images, target = data.tensor("test", 0), data.schema.targets[0]
     actual, predicted = arrays["actual-0"], arrays["predicted-0"]
 
     def picture(row: int) -> Picture:

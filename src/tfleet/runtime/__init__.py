@@ -1,5 +1,1 @@
-"""Runs a SavedModel the way TensorFlow Serving does."""
-
-from tfleet.runtime.servable import WARMUP_FILE, Servable
-
-__all__ = ["WARMUP_FILE", "Servable"]
+"""A finished model: its SavedModel, run the way TensorFlow Serving runs it, and what is kept with it."""

@@ -6,12 +6,11 @@ from typing import Any, Self
 
 import numpy as np
 import tensorflow as tf
-from tensorflow.core.protobuf import config_pb2
-from tensorflow.python.util import deprecation
 
 from tfleet import wire
+from tfleet.compat import tensorflow_internals
 from tfleet.cpus import cpu_count
-from tfleet.wire.messages import PredictionLog
+from tfleet.wire.serving_pb2 import PredictionLog
 
 WARMUP_FILE = "assets.extra/tf_serving_warmup_requests"
 
@@ -25,7 +24,7 @@ class Servable:
     """
 
     def __init__(self, path: Path | str, *, threads: int | None = None) -> None:
-        config = config_pb2.ConfigProto(
+        config = tf.compat.v1.ConfigProto(
             device_count={"GPU": 0},
             allow_soft_placement=True,
             intra_op_parallelism_threads=threads or cpu_count(),
@@ -34,7 +33,7 @@ class Servable:
         self._session = tf.compat.v1.Session(graph=tf.Graph(), config=config)
         self._calls: dict[str, tuple[Callable[..., list[Any]], list[str], list[str]]] = {}
         try:
-            with self._session.graph.as_default(), deprecation.silence():
+            with self._session.graph.as_default(), tensorflow_internals.without_deprecation_warnings():
                 graph = tf.compat.v1.saved_model.load(self._session, ["serve"], str(path))
             # Copied, because a part of a message keeps the whole graph in memory.
             self.signatures: dict[str, Any] = {
@@ -68,18 +67,22 @@ class Servable:
     def _prepare(self, name: str) -> tuple[Callable[..., list[Any]], list[str], list[str]]:
         signature = self.signatures[name]
         inputs, outputs = sorted(signature.inputs), sorted(signature.outputs)
-        options = config_pb2.CallableOptions(
-            feed=[signature.inputs[key].name for key in inputs],
-            fetch=[signature.outputs[key].name for key in outputs],
+        feeds, fetches = (
+            [signature.inputs[k].name for k in inputs],
+            [signature.outputs[k].name for k in outputs],
         )
-        # The public `make_callable` falls back to `Session.run` when there are feeds, at many times the cost.
-        self._calls[name] = self._session._make_callable_from_options(options), inputs, outputs
+        self._calls[name] = (
+            tensorflow_internals.session_callable(self._session, feeds, fetches),
+            inputs,
+            outputs,
+        )
         return self._calls[name]
 
     def _warm_up(self, file: Path) -> None:
         if not file.exists():
             return
-        with deprecation.silence():  # its successor, tf.data, would start eager mode and claim the GPUs
+        # The successor of this call, tf.data, would start eager mode and claim the GPUs.
+        with tensorflow_internals.without_deprecation_warnings():
             records = list(tf.compat.v1.io.tf_record_iterator(str(file)))
         for record in records:
             request = PredictionLog.FromString(record).predict_log.request

@@ -17,9 +17,9 @@ from tensorflow_serving.apis import (
 
 from tfleet import wire
 from tfleet.serve.batching import Arrays
-from tfleet.serve.errors import RequestError
 from tfleet.serve.models import Models, Signature
-from tfleet.serve.traffic import Load, Metrics
+from tfleet.serve.request_errors import RequestError
+from tfleet.serve.traffic import Load, TrainingMetrics
 
 # Importing the services' descriptors is also what lets reflection find them.
 PREDICTION_SERVICE = prediction_service_pb2.DESCRIPTOR.services_by_name["PredictionService"].full_name
@@ -63,7 +63,7 @@ def _check_filter(names: list[str], signature: Signature) -> None:
 
 
 class GrpcApi:
-    def __init__(self, models: Models, load: Load, metrics: Metrics) -> None:
+    def __init__(self, models: Models, load: Load, metrics: TrainingMetrics) -> None:
         self._models, self._load, self._metrics = models, load, metrics
 
     def handlers(self) -> list[grpc.GenericRpcHandler]:

@@ -12,7 +12,7 @@ import orjson
 
 from tfleet import wire
 from tfleet.serve.batching import Arrays
-from tfleet.serve.errors import RequestError
+from tfleet.serve.request_errors import RequestError
 
 _ACCEPTED: dict[str, set[type]] = {"f": {int, float}, "i": {int}, "u": {int}, "b": {bool}, "O": {str, dict}}
 _STRING_OR_INF = re.compile(r'("(?:[^"\\]++|\\.)*+"?)|Inf\b')
@@ -105,8 +105,8 @@ def _tensor(value: Any, number: int) -> np.ndarray:
         flat = list(chain.from_iterable(flat))
     if not kinds <= (accepted := _ACCEPTED[dtype.kind]):
         wrong = next(item for item in flat if type(item) not in accepted)
-        gap = {"f": "NaN", "O": '""'}.get(dtype.kind)
-        advice = f". Send a missing value as {gap}" if wrong is None and gap else ""
+        missing = {"f": "NaN", "O": '""'}.get(dtype.kind)
+        advice = f". Send a missing value as {missing}" if wrong is None and missing else ""
         raise ValueError(
             f"{json.dumps(wrong)[:80]} is not of expected type: {wire.type_name(number)}{advice}"
         )

@@ -16,9 +16,9 @@ from tensorflow_serving.config import model_server_config_pb2
 
 from tfleet import wire
 from tfleet.errors import InputError
-from tfleet.runtime import Servable
+from tfleet.runtime.servable import Servable
 from tfleet.serve.batching import Arrays, Batcher
-from tfleet.serve.errors import RequestError
+from tfleet.serve.request_errors import RequestError
 from tfleet.serve.status import Stamp, stamp
 from tfleet.store import Store
 

@@ -14,9 +14,9 @@ from grpc import StatusCode
 
 from tfleet import wire
 from tfleet.serve import json_tensors
-from tfleet.serve.errors import MAX_REQUEST_BYTES, RequestError
 from tfleet.serve.models import Models
-from tfleet.serve.traffic import Load, Metrics
+from tfleet.serve.request_errors import MAX_REQUEST_BYTES, RequestError
+from tfleet.serve.traffic import Load, TrainingMetrics
 
 METRICS_PATH = "/monitoring/prometheus/metrics"
 
@@ -82,7 +82,7 @@ def _as_json(message: Any) -> bytes:
 
 
 class RestApi:
-    def __init__(self, models: Models, load: Load, metrics: Metrics) -> None:
+    def __init__(self, models: Models, load: Load, metrics: TrainingMetrics) -> None:
         self._models, self._load, self._metrics = models, load, metrics
         self.draining = False
 

@@ -15,11 +15,11 @@ from grpc_reflection.v1alpha import reflection
 
 from tfleet.errors import InputError, TfleetError
 from tfleet.serve import status
-from tfleet.serve.errors import MAX_REQUEST_BYTES
 from tfleet.serve.grpc_api import MODEL_SERVICE, PREDICTION_SERVICE, GrpcApi
 from tfleet.serve.models import Models, read_config
+from tfleet.serve.request_errors import MAX_REQUEST_BYTES
 from tfleet.serve.rest_api import RestApi
-from tfleet.serve.traffic import MAX_HELD_REQUESTS, Load, Metrics
+from tfleet.serve.traffic import MAX_HELD_REQUESTS, Load, TrainingMetrics
 from tfleet.store import Store
 
 log = logging.getLogger(__name__)
@@ -45,7 +45,7 @@ async def _serve(
     if errors := await models.follow(read_config(config) if seen else {}):
         raise TfleetError(f"Cannot serve {', '.join(errors)}. Use `rollback` or `promote` to choose another.")
 
-    load, metrics = Load(), Metrics(models)
+    load, metrics = Load(), TrainingMetrics(models)
     rest_api = RestApi(models, load, metrics)
     grpc_server, grpc_health = await _grpc_server(GrpcApi(models, load, metrics))
     address = f"[{host}]" if ":" in host else host

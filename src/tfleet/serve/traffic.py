@@ -8,8 +8,8 @@ from functools import cache
 from grpc import StatusCode
 from prometheus_client import CollectorRegistry, Histogram, Metric, disable_created_metrics, generate_latest
 
-from tfleet.serve.errors import RequestError
 from tfleet.serve.models import Models
+from tfleet.serve.request_errors import RequestError
 
 MAX_HELD_REQUESTS = 1024
 MAX_HELD_BYTES = 256 << 20
@@ -32,7 +32,7 @@ class Load:
         self._bytes -= size
 
 
-class Metrics:
+class TrainingMetrics:
     """TensorFlow Serving's request series, under its names and in its units, and the live versions."""
 
     def __init__(self, models: Models) -> None:

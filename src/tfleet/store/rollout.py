@@ -51,7 +51,7 @@ def _render(store: Store, served: dict[str, int]) -> str:
 
 
 @contextmanager
-def _changing(store: Store) -> Iterator[Rollout]:
+def changing(store: Store) -> Iterator[Rollout]:
     with store.lock():
         state = read(store)
         yield state
@@ -61,7 +61,7 @@ def _changing(store: Store) -> Iterator[Rollout]:
 
 def promote(store: Store, name: str, version: int) -> None:
     versions.numbers(store, name)  # before the lock's file would create a mistyped store
-    with _changing(store) as state:
+    with changing(store) as state:
         versions.verify(store, name, version)
         state.history[name] = [*(v for v in state.history.get(name, []) if v != version), version]
         if state.canary.get(name) == version:
@@ -71,7 +71,7 @@ def promote(store: Store, name: str, version: int) -> None:
 def rollback(store: Store, name: str) -> int:
     """Returns to the version that was live before this one, and gives its number."""
     versions.numbers(store, name)
-    with _changing(store) as state:
+    with changing(store) as state:
         history = state.history.get(name, [])
         if len(history) < 2:
             raise InputError(f"No earlier version of {name} has been live. Choose one with `promote`.")
@@ -83,7 +83,7 @@ def rollback(store: Store, name: str) -> int:
 def set_canary(store: Store, name: str, version: int | None) -> None:
     """Names the version that canary servers load, or with None ends the canary."""
     versions.numbers(store, name)
-    with _changing(store) as state:
+    with changing(store) as state:
         if version is None:
             state.canary.pop(name, None)
             return
@@ -91,31 +91,3 @@ def set_canary(store: Store, name: str, version: int | None) -> None:
             raise InputError(f"{name} has no live version to try a canary beside. Use `promote` first.")
         versions.verify(store, name, version)
         state.canary[name] = version
-
-
-def prune(store: Store, name: str, keep: int) -> None:
-    """Deletes all but the newest `keep` versions, and never the live, previous or canary one."""
-    with store.lock():
-        state = read(store)
-        needed = {*state.history.get(name, [])[-2:], state.canary.get(name)}
-        doomed = set(versions.numbers(store, name)[:-keep]) - needed
-        if doomed & set(state.history.get(name, [])):
-            with _changing(store) as state:
-                state.history[name] = [v for v in state.history[name] if v not in doomed]
-        for version in doomed:
-            files.remove(store.version(name, version))
-
-
-def listing(store: Store, name: str) -> dict[str, object]:
-    """A model's versions, as `tfleet versions --json` prints them."""
-    state = read(store)
-    shown = {"created", "run", "metrics", "gate"}
-    return {
-        "name": name,
-        "live": state.live.get(name),
-        "canary": state.canary.get(name),
-        "versions": [
-            {"version": number, **versions.read(store, name, number).model_dump(mode="json", include=shown)}
-            for number in versions.numbers(store, name)
-        ],
-    }

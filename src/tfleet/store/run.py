@@ -5,22 +5,24 @@ import time
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TypeVar
 
 from filelock import FileLock
 from pydantic import BaseModel
 
 from tfleet.errors import InputError
+from tfleet.ipc.messages import Event, Progress, parse
 from tfleet.job import Job
 from tfleet.store import files
 from tfleet.store.layout import Store
+from tfleet.store.run_state import State
 
-Event = dict[str, Any]
+Saved = TypeVar("Saved", bound=State)
 
-PROOF_ROWS = 256
+VERIFY_ROWS = 256
 
 
-class Plan(BaseModel):
+class RunPlan(BaseModel):
     """What a run trains. A checkpoint is resumed only under the same plan."""
 
     job: Job
@@ -57,8 +59,8 @@ class Run:
         return int(self.path.name)
 
     @cached_property
-    def plan(self) -> Plan:
-        return Plan.model_validate_json((self.path / "plan.json").read_bytes())
+    def plan(self) -> RunPlan:
+        return RunPlan.model_validate_json((self.path / "plan.json").read_bytes())
 
     @property
     def data(self) -> Path:
@@ -105,17 +107,20 @@ class Run:
         """Held by whichever process drives the run. It dies with that process."""
         return FileLock(self.path / ".lock", blocking=False)
 
-    def save(self, name: str, content: Any) -> None:
-        files.write(self.path / f"{name}.json", json.dumps(content, indent=1))
+    def save(self, state: State) -> None:
+        files.write(self.path / state.file, json.dumps(state.model_dump(), indent=1))
 
-    def load(self, name: str) -> Any:
-        """What was saved under a name, such as `result`, or None."""
-        path = self.path / f"{name}.json"
-        return json.loads(path.read_bytes()) if path.exists() else None
+    def load(self, kind: type[Saved]) -> Saved | None:
+        """The run's state of one kind, if it has been saved."""
+        path = self.path / kind.file
+        return kind.model_validate(json.loads(path.read_bytes())) if path.exists() else None
+
+    def forget(self, kind: type[State]) -> None:
+        files.remove(self.path / kind.file)
 
     def log(self, *events: Event) -> None:
         """Appends events. Each begins a new line, so that one cut short by a crash spoils no other."""
-        lines = "".join(f"\n{json.dumps({'time': time.time(), **event})}" for event in events)
+        lines = "".join(f"\n{event.model_copy(update={'time': time.time()}).dump()}" for event in events)
         with self._log.open("a") as file:
             file.write(lines)
 
@@ -130,8 +135,8 @@ class Run:
 
     def history(self) -> dict[int, dict[str, float]]:
         """The loss and metrics by epoch, from 1. An epoch that was repeated after a restart counts once."""
-        reports = (event for event in self.events()[0] if event["event"] == "progress")
-        return {entry["epoch"]: entry["logs"] for report in reports for entry in report["epochs"]}
+        reports = (event for event in self.events()[0] if isinstance(event, Progress))
+        return {entry.epoch: entry.logs for report in reports for entry in report.epochs}
 
     def events(self, offset: int = 0) -> tuple[list[Event], int]:
         """The events after a byte offset, and the offset to go on from."""
@@ -141,9 +146,7 @@ class Run:
         events, end = [], offset
         for line in lines:
             offset += len(line)
-            try:
-                events.append(json.loads(line))
-            except ValueError:
-                continue  # blank, cut short, or still being written
-            end = offset
+            if isinstance(event := parse(line), Event):  # else blank, cut short, or still being written
+                events.append(event)
+                end = offset
         return events, end

@@ -74,12 +74,23 @@ def add(store: Store, name: str, draft: Path, record: Record) -> int:
     return version
 
 
+def damaged_file(folder: Path) -> str | None:
+    """The first of a version's files that is no longer the one that was verified."""
+    try:
+        checksums = Record.model_validate_json((folder / RECORD).read_bytes()).checksums
+    except (OSError, ValueError):
+        return RECORD
+    changed = (
+        f for f, sum_ in checksums.items() if not (folder / f).is_file() or files.checksum(folder / f) != sum_
+    )
+    return next(changed, None)
+
+
 def verify(store: Store, name: str, version: int) -> None:
-    """Refuses a version whose files are no longer the ones that were proven."""
-    for file, expected in read(store, name, version).checksums.items():
-        path = store.version(name, version) / file
-        if not path.is_file() or files.checksum(path) != expected:
-            raise TfleetError(
-                f"Version {version} of {name} is damaged: {file} fails its checksum. "
-                "Restore it from a backup, or choose another version."
-            )
+    """Refuses a version that is missing or damaged."""
+    read(store, name, version)
+    if file := damaged_file(store.version(name, version)):
+        raise TfleetError(
+            f"Version {version} of {name} is damaged: {file} fails its checksum. "
+            "Restore it from a backup, or choose another version."
+        )

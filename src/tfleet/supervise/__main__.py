@@ -8,10 +8,10 @@ import typer
 
 from tfleet.errors import InputError, Interrupted, TfleetError
 from tfleet.store.run import Run
-from tfleet.supervise.children import ForkServer
+from tfleet.supervise.fork_server import ForkServer
 from tfleet.supervise.local import FIRST_PORT
-from tfleet.supervise.metrics import Metrics
-from tfleet.supervise.supervisor import Seat, Supervisor
+from tfleet.supervise.supervisor import NodeConfig, Supervisor
+from tfleet.supervise.training_metrics import TrainingMetrics
 
 FAILED_FOR_GOOD = 4
 STOPPED = 128 + signal.SIGTERM
@@ -19,22 +19,22 @@ STOPPED = 128 + signal.SIGTERM
 
 def main(
     run_folder: Path,
-    gang: str = typer.Option(help="Shared by the pods of one Job, and new for each launch."),
+    rendezvous: str = typer.Option(help="Shared by the pods of one Job, and new for each launch."),
     index: int = 0,
     size: int = 1,
     host: str = typer.Option(help="The address at which peers reach this pod."),
     gpus: int = 0,
     metrics_port: int | None = None,
-    start_deadline: float = Seat.start_deadline,
+    start_deadline: float = NodeConfig.start_deadline,
 ) -> None:
     ForkServer.start()
     run = Run(run_folder.resolve())
     addresses = [f"{f'[{host}]' if ':' in host else host}:{FIRST_PORT + k}" for k in range(max(gpus, 1))]
-    seat = Seat(gang, addresses, index, size, gpus=gpus > 0, start_deadline=start_deadline)
-    metrics = Metrics(run.name)
+    node = NodeConfig(rendezvous, addresses, index, size, gpus=gpus > 0, start_deadline=start_deadline)
+    metrics = TrainingMetrics(run.name)
     try:
         with metrics.exposed(host, metrics_port):
-            Supervisor(run, seat, metrics).run()
+            Supervisor(run, node, metrics).run()
     except TfleetError as error:
         print(f"error: {error}", file=sys.stderr)
         codes = {Interrupted: STOPPED, InputError: InputError.exit_code}

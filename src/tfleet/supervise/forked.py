@@ -1,4 +1,4 @@
-"""The fork server: imports TensorFlow once, then forks a process for each worker, export and proof.
+"""The fork server: imports TensorFlow once, then forks a process for each worker, export and evaluation.
 
 It never runs an op, so each child starts with a runtime of its own, and a restart takes milliseconds.
 """
@@ -17,11 +17,19 @@ from typing import NoReturn
 
 from tfleet.errors import Interrupted, TfleetError
 from tfleet.imports import without
-from tfleet.link import Link, pack
-from tfleet.supervise import network
+from tfleet.ipc.link import Link, pack
+from tfleet.ipc.messages import (
+    Done,
+    Exited,
+    Failed,
+    Forked,
+    Printed,
+    Setup,
+    Stopped,
+)
+from tfleet.supervise import netns
+from tfleet.supervise.requests import Request
 from tfleet.supervise.tracebacks import users_traceback
-
-_PRELOAD = ("tfleet.engine.worker", "tfleet.export.saved_model", "tfleet.export.proof")
 
 
 def serve(control: socket.socket) -> NoReturn:
@@ -43,7 +51,7 @@ def serve(control: socket.socket) -> NoReturn:
             channels[pid] = channel
         while channels and (ended := os.waitpid(-1, os.WNOHANG))[0]:
             with suppress(OSError, KeyError), channels.pop(ended[0]) as channel:
-                channel.sendall(pack({"event": "exit", "code": os.waitstatus_to_exitcode(ended[1])}))
+                channel.sendall(pack(Exited(code=os.waitstatus_to_exitcode(ended[1]))))
 
 
 def _preload() -> None:
@@ -51,13 +59,12 @@ def _preload() -> None:
     with suppress(Exception):  # the first child will meet the same error, and report it
         with without("sklearn", "matplotlib", "pandas", "scipy"):
             importlib.import_module("keras")
-        for name in _PRELOAD:
-            importlib.import_module(name)
+        from tfleet.supervise import entries  # noqa: F401
     gc.freeze()
     gc.enable()
 
 
-class _Printed(io.TextIOBase):
+class _PrintedLines(io.TextIOBase):
     """Sends what the user's code prints to the supervisor, a line at a time."""
 
     encoding = "utf-8"
@@ -68,37 +75,39 @@ class _Printed(io.TextIOBase):
     def write(self, text: str) -> int:
         *lines, self._rest = (self._rest + text).split("\n")
         if lines:
-            self._link.send("print", text="\n".join(lines))
+            self._link.send(Printed(text="\n".join(lines)))
         return len(text)
 
 
 def _child(link: Link, terminal: int) -> NoReturn:
     try:
         signal.signal(signal.SIGTERM, signal.SIG_DFL)
-        link.send("pid", pid=os.getpid())
-        request = link.receive()
-        if request["network"]:
-            network.join(request["network"])  # needs the process to have one thread still
+        link.send(Forked(pid=os.getpid()))
+        setup, request = link.receive(Setup), link.receive(Request)
+        if setup.netns:
+            netns.join(setup.netns)  # needs the process to have one thread still
         link.listen()
-        os.chdir(request["cwd"])
+        os.chdir(setup.cwd)
         os.environ.clear()
-        os.environ.update(request["environment"])
-        sys.path[:] = request["path"]
-        log = os.open(request["log"], os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o666)
+        os.environ.update(setup.environment)
+        sys.path[:] = setup.path
+        log = os.open(setup.log, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o666)
         os.dup2(log, 1)
         os.dup2(log, 2)
-        if request["output"] == "terminal":  # for a debugger's prompt
+        if setup.output == "terminal":  # for a debugger's prompt
             sys.stdout = sys.stderr = os.fdopen(terminal, "w", buffering=1)
-        elif request["output"] == "events":
-            sys.stdout = sys.stderr = _Printed(link)
-        importlib.import_module(request["module"]).main(link, **request["arguments"])
-        link.send("done")
+        elif setup.output == "events":
+            sys.stdout = sys.stderr = _PrintedLines(link)
+        from tfleet.supervise.entries import carry_out
+
+        carry_out(request, link)
+        link.send(Done())
     except Interrupted as error:
-        link.send("stopped", message=str(error))
+        link.send(Stopped(message=str(error)))
     except TfleetError as error:
-        link.send("error", message=str(error), code=error.exit_code)
+        link.send(Failed(message=str(error), code=error.exit_code))
     except BaseException as error:
-        link.send("error", message=users_traceback(error), code=TfleetError.exit_code)
+        link.send(Failed(message=users_traceback(error), code=TfleetError.exit_code))
     # Leaving is the supervisor's decision: peers would take it for a crash while the chief is still saving.
     while True:
         time.sleep(60)

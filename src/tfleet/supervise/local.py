@@ -1,4 +1,4 @@
-"""A gang on this machine."""
+"""A run's workers on this machine."""
 
 import socket
 import uuid
@@ -7,9 +7,9 @@ from dataclasses import dataclass
 
 from tfleet.errors import InputError
 from tfleet.store.run import Run
-from tfleet.supervise.metrics import Metrics
-from tfleet.supervise.network import private_network
-from tfleet.supervise.supervisor import Seat, Supervisor
+from tfleet.supervise.netns import private_network
+from tfleet.supervise.supervisor import NodeConfig, Supervisor
+from tfleet.supervise.training_metrics import TrainingMetrics
 
 FIRST_PORT = 2222
 
@@ -28,7 +28,7 @@ def free_ports(count: int) -> list[int]:
 
 
 @dataclass(frozen=True)
-class LocalGang:
+class LocalWorkers:
     workers: int = 1
     gpus: bool = False  # one for each worker
     open_ports: bool = False
@@ -45,9 +45,9 @@ class LocalGang:
                     "Without one, anyone who can reach this machine can run code through their ports. "
                     "Use one worker, or on a network that you trust pass --open-ports."
                 )
-            metrics = Metrics(run.name)
+            metrics = TrainingMetrics(run.name)
             stack.enter_context(metrics.exposed("127.0.0.1", self.metrics_port))
             addresses = [f"127.0.0.1:{port}" for port in ports]
             Supervisor(
-                run, Seat(uuid.uuid4().hex[:12], addresses, gpus=self.gpus, network=network), metrics
+                run, NodeConfig(uuid.uuid4().hex[:12], addresses, gpus=self.gpus, netns=network), metrics
             ).run()

@@ -1,16 +1,17 @@
 """TensorFlow Serving's messages and tensors, without TensorFlow."""
 
+from tfleet.wire.signatures import DEFAULT_SIGNATURE, DESCRIBE_SIGNATURE, KNOWN_SIGNATURE, PIXELS_SIGNATURE
 from tfleet.wire.tensors import DTYPES, fill_tensor, predict_request, to_array, type_name, warmup_record
 
-DEFAULT_SIGNATURE = "serving_default"
-DESCRIBE_SIGNATURE = "describe"
-KNOWN_SIGNATURE = "known"
+PREDICTION_SERVICE = "tensorflow.serving.PredictionService"
 
 __all__ = [
     "DEFAULT_SIGNATURE",
     "DESCRIBE_SIGNATURE",
     "DTYPES",
     "KNOWN_SIGNATURE",
+    "PIXELS_SIGNATURE",
+    "PREDICTION_SERVICE",
     "fill_tensor",
     "predict_request",
     "to_array",

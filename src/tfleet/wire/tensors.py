@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from tfleet.wire.messages import PredictionLog, PredictRequest
+from tfleet.wire.serving_pb2 import PredictionLog, PredictRequest
 
 STRING = 7
 MAX_PADDED_BYTES = 16 << 20  # a message of a few bytes can ask for any shape

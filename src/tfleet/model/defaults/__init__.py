@@ -4,14 +4,15 @@ import math
 
 import keras
 
-from tfleet.model.defaults import autoencoders, images, tables
-from tfleet.model.defaults.training import BestEpoch
-from tfleet.model.task import Input, Task
+from tfleet.features.specs import Input
+from tfleet.model.defaults import autoencoders, image_model, table_model
+from tfleet.model.defaults.recipe import BestEpoch
+from tfleet.model.task import Task
 
 
 def schedule(inputs: dict[str, Input], rows: int) -> tuple[int, int]:
     """The epochs and batch size that suit the default model."""
-    if images.suits(inputs):
+    if image_model.suits(inputs):
         epochs, plenty, batch_size = 25, 8_000, min(max(rows // 64, 16), 128)
     else:
         epochs, plenty = 50, 20_000
@@ -24,5 +25,5 @@ def build(task: Task) -> tuple[keras.Model, list[keras.callbacks.Callback]]:
     if any(output.kind == "reconstruction" for output in task.outputs.values()):
         model = autoencoders.build(task)
     else:
-        model = images.build(task) if images.suits(task.inputs) else tables.build(task)
+        model = image_model.build(task) if image_model.suits(task.inputs) else table_model.build(task)
     return model, [BestEpoch(task.rows)]

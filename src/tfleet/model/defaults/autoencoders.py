@@ -5,7 +5,7 @@ import math
 import keras
 from keras import layers
 
-from tfleet.model.defaults import images, training
+from tfleet.model.defaults import image_model, recipe
 from tfleet.model.task import Task
 
 _CODE = 32
@@ -19,7 +19,7 @@ def build(task: Task) -> keras.Model:
     model = keras.Sequential([keras.Input(spec.shape, dtype=spec.dtype), *halves])
     # Under a squared error, a sigmoid that starts on mostly black images sticks at black.
     loss = "binary_crossentropy" if spec.image else "mse"
-    model.compile(training.optimizer(task, 0.003, weight_decay=0.01), loss)
+    model.compile(recipe.optimizer(task, 0.003, weight_decay=0.01), loss)
     return model
 
 
@@ -51,8 +51,8 @@ def _convolutional(task: Task) -> Halves:
     filters = [min(16 << level, 64) for level in range(halvings)]
     grid = (math.ceil(height / 2**halvings), math.ceil(width / 2**halvings), filters[-1])
     encoder = [
-        images.standardise(task),
-        *(images.convolution(count, strides=2) for count in filters),
+        image_model.standardise(task),
+        *(image_model.convolution(count, strides=2) for count in filters),
         layers.Flatten(),
         layers.Dense(_code_size(task)),
     ]

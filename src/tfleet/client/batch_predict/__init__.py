@@ -1,0 +1,1 @@
+"""`tfleet predict`: reads a file in parts, and writes each part back with its answers."""

@@ -1,0 +1,51 @@
+"""The child process that decodes image files: `[shape, paths]` as JSON in, raw pixels out."""
+
+import json
+import math
+import os
+import sys
+from pathlib import Path
+
+from tfleet.cpus import cpu_count
+from tfleet.errors import InputError
+
+_MOST_THREADS = 8  # each may hold a decoded image of the largest size
+
+
+def main() -> None:
+    sys.modules["keras"] = None  # type: ignore[assignment]  # unused here, and half of TensorFlow's import
+    import tensorflow as tf
+
+    from tfleet.features import image_decoding
+
+    shape, paths = json.load(sys.stdin)
+    threads, size = min(cpu_count(), _MOST_THREADS), max(1, min(64, (1 << 22) // math.prod(shape)))
+    tf.config.threading.set_inter_op_parallelism_threads(threads)
+    tf.config.threading.set_intra_op_parallelism_threads(1)  # one image is too little work to share out
+    decode = tf.autograph.experimental.do_not_convert(
+        lambda path: image_decoding.decode(tf.io.read_file(path), shape)
+    )
+    files = tf.data.Dataset.from_tensor_slices([os.fsencode(path) for path in paths])
+    done = 0
+    try:
+        for batch in files.map(decode, num_parallel_calls=threads).batch(size).prefetch(2):
+            sys.stdout.buffer.write(batch.numpy().data)
+            done += len(batch)
+    except tf.errors.OpError:
+        for path in paths[done : done + size]:  # the error does not say which file it was
+            try:
+                image_decoding.decode(tf.constant(Path(path).read_bytes()), shape)
+            except tf.errors.OpError as error:
+                known = (
+                    why
+                    for why in (image_decoding.TOO_LARGE, image_decoding.OTHER_FORMAT)
+                    if why in error.message
+                )
+                why = next(known, "The image is damaged or cut short")
+                print(f"\nCannot decode {path!r}. {why}. Replace or remove the file.", file=sys.stderr)
+                sys.exit(InputError.exit_code)
+        raise
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,1 @@
+"""Scores an artifact on a dataset, and decides whether it may go live."""

@@ -1,0 +1,1 @@
+"""What tfleet's processes say to each other, and the socket that carries it."""

@@ -1,0 +1,89 @@
+"""The default model for tables, and for arrays that are not images."""
+
+import math
+
+import keras
+import numpy as np
+from keras import layers
+
+from tfleet.features.specs import Input
+from tfleet.model.defaults import recipe
+from tfleet.model.defaults.encoding import Encode
+from tfleet.model.defaults.ensemble import Ensemble, MemberDense, Spread
+from tfleet.model.task import Task
+
+_MEMBERS = 6
+_FEW_ROWS = 4000  # regularisation is at its strongest up to here, and fades as the rows grow
+_MANY_ROWS = 100_000
+
+# Bounds on the model's size, whatever the data's.
+_OUTER_WEIGHTS = 1 << 20  # of the first and last layers, which fewer members keep to
+_EMBEDDED_NUMBERS = 256
+_EMBEDDING_WEIGHTS = 1 << 21
+_ARRAY_VALUES = 1 << 15
+
+
+def build(task: Task) -> keras.Model:
+    sample = task.sample()
+    samples = sample if isinstance(sample, dict) else dict.fromkeys(task.inputs, sample)
+    inputs, parts, variance = [], [], 1.0
+    for name, spec in task.inputs.items():
+        inputs.append(values := keras.Input(spec.shape, dtype=spec.dtype))
+        encoded, spread = _encode(values, spec, samples[name], task.rows)
+        parts += [encoded, *_embed(values, spec)]
+        variance += spread
+    features = layers.Concatenate()(parts) if len(parts) > 1 else parts[0]
+
+    units = [math.prod(output.shape) for output in task.outputs.values()]
+    width = 128 if task.rows >= _MANY_ROWS or sum(units) > 32 else 64
+    members = min(
+        _MEMBERS * 64 // width, max(1, _OUTER_WEIGHTS // (width * (features.shape[1] + sum(units))))
+    )
+    scarcity = min(1, _FEW_ROWS / task.rows)
+    dropout = 0.3 * scarcity if task.rows < _MANY_ROWS else 0
+
+    hidden = Spread(members, width, 0.25 / math.sqrt(variance))(features)
+    for _ in range(2):
+        hidden = MemberDense(width, dropout)(hidden)
+    outputs = [
+        MemberDense(count, dropout, last=True, name=name, dtype="float32")(hidden)
+        for name, count in zip(recipe.head_names(task), units, strict=True)
+    ]
+    model = Ensemble(inputs if len(inputs) > 1 else inputs[0], outputs)
+    hurried = min(0.01, 0.5 / (task.epochs * task.steps_per_epoch))  # or a short run would end where it began
+    optimizer = recipe.optimizer(task, max(min(0.001 / scarcity, 0.004), hurried), weight_decay=scarcity)
+    model.compile(optimizer, [recipe.loss(output) for output in task.outputs.values()])
+    return model
+
+
+def _encode(
+    values: keras.KerasTensor, spec: Input, sample: np.ndarray, rows: int
+) -> tuple[keras.KerasTensor, float]:
+    sample = sample.reshape(len(sample), -1)
+    flatten = [layers.Reshape((-1,), dtype="float32")] if len(spec.shape) != 1 else []
+    if not spec.continuous and (pool := math.ceil(sample.shape[1] / _ARRAY_VALUES)) > 1:
+        flatten = [
+            layers.Reshape((-1, 1), dtype="float32"),
+            layers.AveragePooling1D(pool, dtype="float32"),
+            layers.Flatten(dtype="float32"),
+        ]
+        sample = sample[:, : sample.shape[1] // pool * pool].reshape(len(sample), -1, pool).mean(axis=2)
+    if spec.dtype != "float32":
+        values = keras.ops.cast(values, "float32")
+    for layer in flatten:
+        values = layer(values)
+    # Arrays do not say what they hold. Unless all is 0 or 1, as in a table of categories, it is numbers.
+    continuous = spec.continuous or (0 if np.isin(sample, (0, 1)).all() else sample.shape[1])
+    encode = Encode(continuous, 4 if 0 < continuous <= _EMBEDDED_NUMBERS else 0)
+    variance = encode.adapt(sample, rows)
+    return encode(values), variance
+
+
+def _embed(ids: keras.KerasTensor, spec: Input) -> list[keras.KerasTensor]:
+    """Whole numbers may be ids or tokens as well as amounts. Those of one row are averaged."""
+    if not spec.vocabulary_size or not (dimensions := min(16, _EMBEDDING_WEIGHTS // spec.vocabulary_size)):
+        return []
+    vectors = layers.Embedding(spec.vocabulary_size, dimensions)(
+        keras.ops.clip(ids, 0, spec.vocabulary_size - 1)
+    )
+    return [keras.ops.mean(vectors, tuple(range(1, 1 + len(spec.shape)))) if spec.shape else vectors]

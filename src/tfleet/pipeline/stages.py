@@ -1,0 +1,92 @@
+"""The stages of a run: prepare, fit, export, evaluate and register. Each can be used without the next.
+
+Example:
+    data = prepare(job, store)
+    with runs.open_run(store, job, data) as run:
+        print(fit(run, LocalWorkers(2)).validation)
+"""
+
+import platform
+import shutil
+from collections.abc import Callable
+from datetime import UTC, datetime
+from importlib import metadata
+from pathlib import Path
+
+from tfleet.data.dataset import Dataset
+from tfleet.pipeline.preparation import prepare as prepare
+from tfleet.pipeline.progress import following
+from tfleet.runtime.artifact import Artifact
+from tfleet.store import files, rollout, versions
+from tfleet.store.run import Run
+from tfleet.store.run_state import Judged, Trained
+from tfleet.store.versions import Record
+from tfleet.supervise.children import call
+from tfleet.supervise.requests import Evaluate, Evaluation, Export
+
+Workers = Callable[[Run], None]
+"""Runs a run's workers, on this machine or on a cluster, and returns when they have finished."""
+
+
+def fit(run: Run, workers: Workers) -> Trained:
+    """Trains to the end, from the newest checkpoint, and validates. Nothing is exported."""
+    while not (trained := run.load(Trained)):
+        with following(run):
+            workers(run)
+    return trained
+
+
+def export(run: Run, folder: Path) -> Artifact:
+    """Writes a fitted run's model to a new folder, with all that it needs to outlive the run."""
+    call(Export(run=run.path, folder=folder), run.logs / "export.log")
+    shutil.copytree(run.trained, folder, copy_function=shutil.copyfile, dirs_exist_ok=True)
+    for name in run.plan.code:
+        (folder / "code" / name).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(run.code / name, folder / "code" / name)
+    data = Dataset(run.data)
+    return Artifact.describe(folder, data.schema, data.seen())
+
+
+def evaluate(run: Run, trained: Trained, artifact: Artifact, live: int | None) -> Evaluation:
+    """Verifies, scores and gates an artifact, in a process that never saw the model's code."""
+    # Reduced precision, and a GPU's TF32, round differently from the export's float32.
+    exact = run.plan.job.train.precision == "float32" and not trained.gpu
+    request = Evaluate(
+        artifact=artifact.path,
+        data=run.data,
+        job=run.plan.job,
+        live=run.store.version(run.name, live) if live else None,
+        expected=run.expected,
+        tolerance=1e-3 if exact else 0.1,
+        predictions=run.predictions,
+    )
+    return next(reply for reply in call(request, run.logs / "evaluate.log") if isinstance(reply, Evaluation))
+
+
+def register(run: Run, artifact: Artifact, evaluation: Evaluation, live: int | None) -> int | None:
+    """Gives an artifact the next version number. None if `live`, which it was judged against, is not live."""
+    libraries = {name: metadata.version(name) for name in ("tfleet", "tensorflow", "keras", "numpy")}
+    record = Record(
+        created=datetime.now(UTC),
+        run=run.number,
+        job=run.plan.job.model_dump(mode="json"),
+        data=run.plan.data,
+        code=run.plan.code,
+        libraries=libraries | {"python": platform.python_version()},
+        metrics=evaluation.metrics,
+        gate=evaluation.gate,
+    )
+    with run.store.lock():
+        if rollout.live(run.store, run.name) != live:
+            return None
+        run.save(Judged(live=live))
+        return versions.add(run.store, run.name, artifact.path, record)
+
+
+def registered(run: Run) -> int | None:
+    """The version that a run added before it was killed."""
+    if judged := run.load(Judged):
+        for number in files.numbered(run.store.model(run.name)):
+            if number > (judged.live or 0) and versions.read(run.store, run.name, number).run == run.number:
+                return number
+    return None
