@@ -52,7 +52,7 @@ def _train(run: Run, collectives: Collectives, link: Link) -> None:
     data, settings = Dataset(run.data), run.plan.job.train
     adapter = build_adapter(run, data, settings.precision)
     if run.plan.start_from and collectives.is_chief:
-        start_from(run, adapter.model, run.plan.start_from)
+        start_from(run, adapter, run.plan.start_from)
     trainer = Trainer(adapter, data, collectives, run, link)
     if random_ops := trainer.inner_loop.stateful_random_ops:
         link.note(
