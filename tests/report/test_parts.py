@@ -13,6 +13,7 @@ from tfleet.data import memory
 from tfleet.data.cache import prepare
 from tfleet.features.category import Category
 from tfleet.features.schema import Schema
+from tfleet.features.statistics import histogram
 from tfleet.features.tensor import Tensor
 from tfleet.formatting import percent
 from tfleet.job.data import DataSpec
@@ -45,7 +46,7 @@ def test_a_long_curve_is_thinned_but_keeps_its_spike():
 
 @given(st.lists(floats, min_size=1, max_size=40))
 def test_a_histogram_counts_every_value(values):
-    heights, edges = charts.counts(np.array(values), 24)
+    heights, edges = histogram(np.array(values), 24)
     assert heights.sum() == len(values) and len(heights) <= 24 and (np.diff(edges) > 0).all()
     assert charts.histogram("", np.array(values), "").x.ticks
 

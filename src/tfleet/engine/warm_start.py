@@ -2,21 +2,20 @@
 
 import warnings
 
-import keras
-
 from tfleet.errors import InputError
+from tfleet.model.adapter import ModelAdapter
 from tfleet.store import versions
 from tfleet.store.run import Run
 
 
-def start_from(run: Run, model: keras.Model, version: int) -> None:
+def start_from(run: Run, adapter: ModelAdapter, version: int) -> None:
     folder = run.store.version(run.name, version)
     source = next(
         path for name in (versions.KERAS_MODEL, versions.KERAS_WEIGHTS) if (path := folder / name).exists()
     )
     try:
         with warnings.catch_warnings(action="ignore"):  # that the optimizer starts afresh
-            model.load_weights(source)
+            adapter.model.load_weights(source)
     except ValueError as error:
         detail = str(error).partition("List of objects")[0].strip()
         raise InputError(

@@ -1,6 +1,7 @@
 """The preprocessing graph of a whole schema: from a request to prepared rows, and on to a model's inputs."""
 
 from collections import defaultdict
+from collections.abc import Callable
 
 import tensorflow as tf
 
@@ -64,6 +65,10 @@ class RequestReader:
             same = tf.equal(tf.shape(other)[0], tf.shape(first)[0])
             require(same, "every input must have the same number of rows")
         return rows
+
+    def answer(self, inputs: Tensors, model: Callable[[Tensors], Tensors]) -> Tensors:
+        """The reply to a request, given the function from prepared rows to outputs."""
+        return model(self(inputs))
 
     def known(self, inputs: Tensors) -> tf.Tensor:
         parts = [r.known(self._inputs(key, inputs)) for key, r in self._readers.items() if r.known]

@@ -93,3 +93,14 @@ class Schema(BaseModel):
             features[was.name].interface_change(was) for was in earlier.features if was.name in features
         ]
         return [change for change in changes if change]
+
+    def describe(self) -> dict[str, Any]:
+        """What the `describe` signature tells a client, which it cannot read from the other signatures."""
+        return {
+            "columns": {column.name: column.kind for column in self.columns},
+            "classes": {
+                self.output_name(i, "probabilities"): t.classes
+                for i, t in enumerate(self.targets)
+                if t.classes
+            },
+        }

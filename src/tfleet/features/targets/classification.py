@@ -18,7 +18,15 @@ from tfleet.features.category import look_up
 from tfleet.features.lazy import tf
 from tfleet.features.specs import Output
 from tfleet.features.statistics import Summary
-from tfleet.features.targets.target import Head, ModelOutput, Outcome, Target, TargetValues, only_one_value
+from tfleet.features.targets.target import (
+    ClassCounts,
+    Head,
+    ModelOutput,
+    Outcome,
+    Target,
+    TargetValues,
+    only_one_value,
+)
 
 MAX_CLASSES = 10_000
 _MOST_SHOWN = 10
@@ -29,6 +37,7 @@ class Classification(Target):
     class_counts: list[int] = []  # in the training rows
 
     error_metric = "brier"
+    metric_names = ("accuracy", "brier", "auc", "precision", "recall")
 
     @classmethod
     def fit(cls, values: TargetValues, written: Counter[str], order: list[str]) -> Classification:
@@ -111,6 +120,24 @@ class Classification(Target):
             found["precision"] = (positive & called).sum() / max(called.sum(), 1)
             found["recall"] = (positive & called).sum() / max(positive.sum(), 1)
         return found
+
+    def least_constant_error(self, outcome: Outcome, weights: np.ndarray) -> float:
+        shares = np.bincount(outcome.actual + 1, weights)[1:] / weights.sum()
+        return float(1 - np.square(shares).sum())
+
+    def count_classes(self, outcome: Outcome) -> ClassCounts:
+        actual, predicted = outcome.actual, outcome.predicted
+        codes = (actual[actual >= 0], predicted, predicted[actual == predicted])
+        return ClassCounts(*(np.bincount(each, minlength=len(self.classes)) for each in codes))
+
+    def moved_from(self, earlier: Target) -> str | None:
+        if not isinstance(earlier, Classification) or earlier.classes != self.classes:
+            return None
+        was, now = (np.divide(each.class_counts, sum(each.class_counts)) for each in (earlier, self))
+        if np.abs(now - was).sum() / 2 < 0.2:
+            return None
+        code = np.abs(now - was).argmax()
+        return f"the share of {self.classes[code]!r} was {was[code]:.0%} and is {now[code]:.0%}"
 
     def summarize(self, values: np.ndarray, places: np.ndarray) -> Summary:
         summary, counts = Summary(self.name, "target", self.kind), np.array(self.class_counts)

@@ -34,6 +34,7 @@ class Regression(Target):
     scale: float = 1
 
     error_metric = "rmse"
+    metric_names = ("r2", "rmse", "mae")
 
     @classmethod
     def fit(cls, values: TargetValues) -> Regression:
@@ -78,6 +79,19 @@ class Regression(Target):
         variance = outcome.constant_error.mean() - (outcome.actual.mean() - self.mean) ** 2
         found = {"r2": 1 - outcome.error.mean() / variance} if variance > 0 else {}
         return found | {"rmse": np.sqrt(outcome.error.mean()), "mae": outcome.detail.mean()}
+
+    def least_constant_error(self, outcome: Outcome, weights: np.ndarray) -> float:
+        offset = np.average(outcome.actual, weights=weights) - self.mean
+        return max(super().least_constant_error(outcome, weights) - float(offset) ** 2, 0)
+
+    def moved_from(self, earlier: Target) -> str | None:
+        if not isinstance(earlier, Regression):
+            return None
+        if abs(self.mean - earlier.mean) > earlier.scale / 3:
+            return f"the mean of {self.name!r} was {earlier.mean:.4g} and is {self.mean:.4g}"
+        if not 2 / 3 < self.scale / earlier.scale < 3 / 2:
+            return f"the standard deviation of {self.name!r} was {earlier.scale:.4g} and is {self.scale:.4g}"
+        return None
 
     def summarize(self, values: np.ndarray, places: np.ndarray) -> Summary:
         summary = Summary(self.name, "target", self.kind)

@@ -64,6 +64,14 @@ class Outcome:
     detail: np.ndarray  # the absolute error of a number, or the probability of the last class
 
 
+class ClassCounts(NamedTuple):
+    """For each class, in the order of `classes`."""
+
+    actual: np.ndarray  # how often it is the truth
+    predicted: np.ndarray  # how often it is the answer
+    found: np.ndarray  # how often it is both
+
+
 class Target(BaseModel, ABC):
     """What is predicted, with what was learnt about it from the training rows.
 
@@ -79,6 +87,7 @@ class Target(BaseModel, ABC):
     classes: list[str] = []  # as the file spells them
 
     error_metric: ClassVar[str]  # the metric that is the mean of `Outcome.error`, or its root for rmse
+    metric_names: ClassVar[tuple[str, ...]]  # the keys that `metrics` can give
 
     @property
     @abstractmethod
@@ -114,6 +123,17 @@ class Target(BaseModel, ABC):
     @abstractmethod
     def summarize(self, values: np.ndarray, places: np.ndarray) -> Summary:
         """Statistics of the training rows' prepared values. `places` are the rows that the report samples."""
+
+    def least_constant_error(self, outcome: Outcome, weights: np.ndarray) -> float:
+        """The weighted mean error of the constant that suits these very rows best."""
+        return float(np.average(outcome.constant_error, weights=weights))
+
+    def count_classes(self, outcome: Outcome) -> ClassCounts:
+        return ClassCounts(*np.zeros((3, 0), int))
+
+    def moved_from(self, earlier: Target) -> str | None:
+        """How the training values differ from those of the `earlier` target, if they do by much."""
+        return None
 
     def interface_change(self, earlier: Target) -> str | None:
         """Why clients of the `earlier` target would misread this one's outputs."""
