@@ -1,7 +1,8 @@
-"""`tfleet versions`, `promote` and `rollback`."""
+"""`tfleet versions`, `promote`, `rollback`, `retire` and `repair`."""
 
 from tfleet.cli import options
 from tfleet.cli.output import show_versions
+from tfleet.errors import TfleetError
 
 
 def versions(
@@ -21,8 +22,11 @@ def promote(
     from tfleet.serve.status import wait_until_served
     from tfleet.store import Store, rollout
 
-    rollout.promote(place := Store.at(store), name, version)
-    wait_until_served(place, name, version)
+    before = rollout.promote(place := Store.at(store), name, version)
+    try:
+        wait_until_served(place, name, version)
+    except TfleetError as error:
+        raise TfleetError(f"{error}\n{rollout.undo(place, name, version, before)}") from None
     print(f"{name} {version} is live")
 
 
@@ -34,3 +38,20 @@ def rollback(name: options.Name, store: options.StorePath = options.DEFAULT_STOR
     version = rollout.rollback(place := Store.at(store), name)
     wait_until_served(place, name, version)
     print(f"{name} {version} is live")
+
+
+def retire(name: options.Name, store: options.StorePath = options.DEFAULT_STORE) -> None:
+    """Stop serving a model. Its versions stay, and `promote` serves one again."""
+    from tfleet.serve.status import wait_until_served
+    from tfleet.store import Store, rollout
+
+    rollout.retire(place := Store.at(store), name)
+    wait_until_served(place, name, None)
+    print(f"{name} is no longer served")
+
+
+def repair(store: options.StorePath = options.DEFAULT_STORE) -> None:
+    """Write a damaged store.json, models.config or canary.config again."""
+    from tfleet.store import Store, rollout
+
+    print("\n".join(rollout.repair(Store.at(store, repairing=True))))

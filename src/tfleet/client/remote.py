@@ -2,6 +2,7 @@
 
 import json
 import random
+import re
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -11,7 +12,16 @@ import grpc
 from grpc import StatusCode
 
 from tfleet import wire
-from tfleet.client.model import Answer, Arrays, Description, ExportInfo, Result, changed_midway, reason
+from tfleet.client.model import (
+    Answer,
+    Arrays,
+    Description,
+    ExportInfo,
+    Result,
+    changed_midway,
+    joined,
+    reason,
+)
 from tfleet.errors import InputError, TfleetError
 from tfleet.wire import serving_pb2
 
@@ -28,6 +38,8 @@ _CHANNEL_OPTIONS = {
 # Predicting changes nothing, so a call that was shed, or cut off by a server that stopped, can be repeated.
 _PASSING = {StatusCode.UNAVAILABLE, StatusCode.RESOURCE_EXHAUSTED, StatusCode.CANCELLED}
 _MOST_REPLICAS_ASKED = 64
+# A cluster's front door sends a call to the track that this header names. A server ignores it.
+_TRACKS = [[("tfleet-track", track)] for track in ("stable", "canary")]
 
 
 class Refused(InputError):
@@ -49,6 +61,18 @@ def _channel(server: str, tls: Tls) -> grpc.Channel:
     return grpc.secure_channel(server, tls, options)
 
 
+def _authorization(token: str | None, tls: Tls) -> list[tuple[str, str]]:
+    if token is None:
+        return []
+    if tls is False:
+        raise InputError(
+            "A token would cross the network in plain text. Turn on TLS, or leave the token out."
+        )
+    if not re.fullmatch(r"[\w.~+/=-]+", token.strip(), re.ASCII):
+        raise InputError("The token is empty or has other characters than letters, digits and . _ ~ + / = -")
+    return [("authorization", f"Bearer {token.strip()}")]
+
+
 class RemoteModel:
     def __init__(
         self,
@@ -59,7 +83,9 @@ class RemoteModel:
         timeout: float = 30,
         retries: int = 7,
         tls: Tls = False,
+        token: str | None = None,
     ) -> None:
+        self._headers = _authorization(token, tls)
         self._name, self._server, self._version = name, server, version
         self._timeout, self._retries = timeout, retries
         self._channel = _channel(server, tls)
@@ -87,7 +113,7 @@ class RemoteModel:
         )
         if self._version is not None:
             request.model_spec.version.value = self._version
-        reply = self._call(self._metadata, request)
+        reply = self._call_version(self._metadata, request)
         signatures = serving_pb2.SignatureDefMap.FromString(reply.metadata["signature_def"].value)
         return reply.model_spec.version.value, dict(signatures.signature_def)
 
@@ -111,23 +137,48 @@ class RemoteModel:
         return None
 
     def _ask(self, signature: str, feeds: Arrays, version: int | None) -> tuple[int, Arrays]:
-        reply = self._call(self._predict, wire.predict_request(self._name, signature, feeds, version))
+        request = wire.predict_request(self._name, signature, feeds, version)
+        try:
+            reply = self._call_version(self._predict, request)
+        except Refused as error:
+            if error.code != StatusCode.RESOURCE_EXHAUSTED or max(map(len, feeds.values()), default=0) < 2:
+                raise
+            return self._ask_in_halves(signature, feeds, version)
         outputs = {name: wire.to_array(tensor) for name, tensor in sorted(reply.outputs.items())}
         return reply.model_spec.version.value, outputs
+
+    def _ask_in_halves(self, signature: str, feeds: Arrays, version: int | None) -> tuple[int, Arrays]:
+        """For rows whose answers are more than `tfleet serve` puts in one reply."""
+        half = max(map(len, feeds.values())) // 2
+        version, first = self._ask(signature, {name: rows[:half] for name, rows in feeds.items()}, version)
+        _, second = self._ask(signature, {name: rows[half:] for name, rows in feeds.items()}, version)
+        return version, joined([Answer(first, {}), Answer(second, {})]).outputs
 
     def _method(self, name: str, reply: Any) -> Any:
         return self._channel.unary_unary(f"/{wire.PREDICTION_SERVICE}/{name}", None, reply.FromString)
 
-    def _call(self, method: Any, request: Any) -> Any:
+    def _call_version(self, method: Any, request: Any) -> Any:
+        """A call that names a version goes to whichever track has it."""
+        if not request.model_spec.HasField("version"):
+            return self._call(method, request, [])
+        try:
+            return self._call(method, request, _TRACKS[0])
+        except Refused as error:
+            if error.code != StatusCode.NOT_FOUND:
+                raise
+        return self._call(method, request, _TRACKS[1])
+
+    def _call(self, method: Any, request: Any, headers: list[tuple[str, str]]) -> Any:
+        # Not gRPC's retryPolicy, which stops at five attempts whatever `retries` asks for.
         data, deadline, attempt = request.SerializeToString(), time.monotonic() + self._timeout, 0
         while True:
             try:
-                return method(data, timeout=deadline - time.monotonic())
+                return method(data, timeout=deadline - time.monotonic(), metadata=self._headers + headers)
             except grpc.RpcError as error:
                 code, details = error.code(), error.details() or ""
             pause = min(0.05 * 2**attempt, 2) * random.uniform(0.5, 1)
             attempt += 1
-            hopeless = code not in _PASSING or "larger than max" in details
+            hopeless = code not in _PASSING or "larger than max" in details or wire.FEWER_ROWS in details
             if hopeless or attempt > self._retries or time.monotonic() + pause > deadline:
                 raise self._explain(code, details)
             time.sleep(pause)
@@ -139,6 +190,13 @@ class RemoteModel:
                 return Refused(f"{server} does not serve this model or version ({details}).", code)
             case StatusCode.INVALID_ARGUMENT | StatusCode.FAILED_PRECONDITION:
                 return Refused(f"{server} refused the input: {reason(details)}", code)
+            case StatusCode.RESOURCE_EXHAUSTED if wire.FEWER_ROWS in details:
+                return Refused(f"{server} refused the input: {details}", code)
+            case StatusCode.UNAUTHENTICATED:
+                return TfleetError(
+                    f"{server} does not know this client. Give it a token that the cluster lists: `token=` "
+                    "for a Client, and TFLEET_TOKEN for `tfleet predict`."
+                )
             case StatusCode.DEADLINE_EXCEEDED:
                 return TfleetError(f"{server} did not answer within {self._timeout:g} s.")
             case StatusCode.UNAVAILABLE:

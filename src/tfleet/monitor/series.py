@@ -70,9 +70,10 @@ def _is_driven(run: Run) -> bool:
     """Whether a process holds the run's lock. Unlike taking that lock, this works on a read-only volume."""
     with ExitStack() as stack:
         # Runs are locked under the store's lock, so holding that keeps this look from turning a driver away.
-        for lock, wait in ((run.store.lock(), 0), (run.lock(), fcntl.LOCK_NB)):
+        # While either is taken, the run counts as driven: a scrape must not wait for a lock.
+        for lock in (run.store.lock_file, Path(run.lock().lock_file)):
             try:
-                fcntl.flock(stack.enter_context(Path(lock.lock_file).open("rb")), fcntl.LOCK_SH | wait)
+                fcntl.flock(stack.enter_context(lock.open("rb")), fcntl.LOCK_SH | fcntl.LOCK_NB)
             except FileNotFoundError:
                 continue
             except BlockingIOError:

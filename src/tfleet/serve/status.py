@@ -11,6 +11,7 @@ from filelock import FileLock, Timeout
 
 from tfleet.errors import TfleetError
 from tfleet.store import Store, files
+from tfleet.terminal import say
 
 Stamp = list[int] | None
 Report = Callable[[Stamp, dict[str, str]], None]
@@ -18,6 +19,7 @@ Report = Callable[[Stamp, dict[str, str]], None]
 
 def stamp(file: Path) -> Stamp:
     """Tells one writing of a file from the next, even if both have the same text."""
+    files.refresh(file.parent)
     try:
         stat = file.stat()
     except FileNotFoundError:
@@ -60,23 +62,26 @@ def _read(file: Path) -> dict | None:
             return None
 
 
-def wait_until_served(store: Store, name: str, version: int, *, timeout: float = 120) -> int:
+def wait_until_served(store: Store, name: str, version: int | None, *, timeout: float = 120) -> int:
     """Waits until each running local server has acted on the store's config, and returns their number."""
-    deadline = time.monotonic() + timeout
+    deadline, said = time.monotonic() + timeout, False
     while True:
         reports = [report for file in store.servers.glob("*.json") if (report := _read(file))]
         if all(report["config"] == stamp(store.config) for report in reports):
             break
         if time.monotonic() > deadline:
             raise TfleetError(
-                f"Version {version} of {name} is live in the store, but a running `tfleet serve` has not "
-                f"loaded it after {timeout:g} s. See that server's output."
+                f"The store's config has changed, but a running `tfleet serve` has not loaded it after "
+                f"{timeout:g} s. See that server's output."
             )
+        if not said and time.monotonic() > deadline - timeout + 5:
+            said = True
+            say(f"Waiting up to {timeout:g} s for a running `tfleet serve` to follow the change to {name}.")
         time.sleep(0.05)
     for report in reports:
         if error := report["errors"].get(f"{name}/{version}"):
             raise TfleetError(
                 f"A running `tfleet serve` could not load version {version} of {name}, and keeps the one it "
-                f"had: {error}\nUse `rollback` or `promote` to choose another."
+                f"had: {error}"
             )
     return len(reports)

@@ -1,13 +1,16 @@
-"""Changes to files that happen whole or not at all: write, fsync, rename."""
+"""Changes to files that happen whole or not at all, and reads that see other machines' changes."""
 
+import errno
 import hashlib
 import os
 import shutil
 import uuid
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
+
+from tfleet.store import fence
 
 SCRATCH_PREFIX = ".tmp-"  # never a number, which TensorFlow Serving would take for a version
 
@@ -20,12 +23,66 @@ def _sync(path: Path) -> None:
         os.close(descriptor)
 
 
+def _scratch_name() -> str:
+    return SCRATCH_PREFIX + uuid.uuid4().hex
+
+
+def _rename(source: Path, target: Path) -> None:
+    if not (folder := fence.guarding(target)):
+        source.replace(target)
+        return
+    try:
+        source.replace(passing := folder / _scratch_name())
+        passing.replace(target)
+    except OSError:
+        fence.check()
+        raise
+
+
+def refresh(folder: Path) -> None:
+    """NFS remembers for up to a minute what a name meant, or that it meant nothing, until this is done."""
+    for again in (False, True):
+        with suppress(OSError), os.scandir(folder) as entries:
+            next(entries, None)
+            return
+        if not again and folder != folder.parent:
+            refresh(folder.parent)
+
+
+def exists(path: Path) -> bool:
+    """As `Path.exists`, also for what another machine has just made or removed."""
+    refresh(path.parent)
+    return path.exists()
+
+
+def read(path: Path) -> bytes | None:
+    """A file as another machine may have just written it, or None if there is none."""
+    retries = 20
+    while True:
+        refresh(path.parent)
+        try:
+            return path.read_bytes()
+        except FileNotFoundError:
+            return None
+        except OSError as error:
+            if error.errno != errno.ESTALE or not retries:  # ESTALE: it was replaced while we read
+                raise
+            retries -= 1
+
+
 def remove(path: Path) -> None:
     """Deletes a file or folder, if it is there. A folder loses its name first, so none is seen half gone."""
+    if path.is_dir() or (fence.guarding(path) and path.exists()):
+        doomed = path.with_name(_scratch_name())
+        with suppress(FileNotFoundError):
+            _rename(path, doomed)
+        path = doomed
+    _delete(path)
+
+
+def _delete(path: Path) -> None:
     if path.is_dir():
-        doomed = path.with_name(SCRATCH_PREFIX + uuid.uuid4().hex)
-        path.rename(doomed)
-        shutil.rmtree(doomed, ignore_errors=True)
+        shutil.rmtree(path, ignore_errors=True)
     else:
         path.unlink(missing_ok=True)
 
@@ -33,18 +90,19 @@ def remove(path: Path) -> None:
 @contextmanager
 def scratch(folder: Path) -> Iterator[Path]:
     """An unused path in `folder` for a file or folder to `commit`. What is left there is removed."""
-    path = folder / (SCRATCH_PREFIX + uuid.uuid4().hex)
+    fence.check()
+    path = folder / _scratch_name()
     try:
         yield path
     finally:
-        remove(path)
+        _delete(path)
 
 
 def commit(source: Path, target: Path) -> None:
     """Makes a finished file or folder durable, then gives it its name."""
     for path in (*source.rglob("*"), source):
         _sync(path)
-    source.replace(target)
+    _rename(source, target)
     _sync(target.parent)
 
 
@@ -55,7 +113,7 @@ def write(path: Path, content: str | bytes, *, durable: bool = True) -> None:
         if durable:
             commit(draft, path)
         else:
-            draft.replace(path)
+            _rename(draft, path)
 
 
 def write_arrays(path: Path, arrays: Mapping[str, Any]) -> None:
@@ -75,4 +133,5 @@ def checksum(path: Path) -> str:
 
 def numbered(folder: Path) -> list[int]:
     """The numbers that name entries of a folder, in order."""
+    refresh(folder)
     return sorted(int(path.name) for path in folder.glob("[0-9]*") if path.name.isdecimal())
