@@ -29,6 +29,8 @@ def predict(
         list[str] | None, Option(metavar="NAME", help="Read only these of a file's arrays.")
     ] = None,
     tls: Annotated[bool, Option("--tls", help="Reach the server over TLS.")] = False,
+    ca: Annotated[Path | None, Option(metavar="FILE", help="As --tls, trusting this authority.")] = None,
+    token: Annotated[str | None, Option(envvar="TFLEET_TOKEN", help="The server's credential.")] = None,
     timeout: Annotated[float, Option(min=0, help="Seconds for each request to the server.")] = 60,
     encoding: Annotated[str, Option(help="The file's encoding.")] = "utf-8",
     decimal: Annotated[Literal[".", ","] | None, Option(help="Its decimal mark, if unclear.")] = None,
@@ -46,7 +48,7 @@ def predict(
     predict_file.check_paths(file, out)
     model: Model
     if server:
-        model = RemoteModel(name, server, version=version, timeout=timeout, tls=tls)
+        model = RemoteModel(name, server, version=version, timeout=timeout, tls=ca or tls, token=token)
     else:
         from tfleet.client.stored import StoredModel, choose_version
         from tfleet.store import Store

@@ -30,6 +30,7 @@ class Client:
         timeout: Seconds allowed for each request, with its retries. A large input is several requests.
         retries: How often a request is repeated while the server is unreachable or overloaded.
         tls: True for the usual authorities, the path of an authority's certificate, or gRPC credentials.
+        token: This client's credential for the cluster's front door. Needs `tls`.
     """
 
     def __init__(
@@ -42,11 +43,12 @@ class Client:
         timeout: float = 30,
         retries: int = 7,
         tls: Tls = False,
+        token: str | None = None,
     ) -> None:
         self._model: Model
         if store is None:
             self._model = RemoteModel(
-                name, server, version=version, timeout=timeout, retries=retries, tls=tls
+                name, server, version=version, timeout=timeout, retries=retries, tls=tls, token=token
             )
         else:
             from tfleet.client.stored import StoredModel, choose_version
