@@ -10,6 +10,7 @@ from typing import Any
 from tfleet import pipeline
 from tfleet.errors import InputError
 from tfleet.job import load_job
+from tfleet.pipeline.default_name import check_default_name
 from tfleet.store import Store
 from tfleet.store.run import Run
 from tfleet.supervise.fork_server import ForkServer
@@ -114,8 +115,11 @@ def train(
             )
         if model is not None:
             overrides["model"] = _model_file(model, Path(folder))
-        job = load_job(Path(data), overrides | dict(settings or {}))
+        overrides |= settings or {}
+        job = load_job(Path(data), overrides)
         place = Store.at(store or os.environ.get("TFLEET_STORE", "store"))
+        if "name" not in overrides:
+            check_default_name(Path(data), job, place)
         result = pipeline.train(job, place, workers=LocalWorkers(workers, gpu, open_ports), promote=promote)
     return Result(**result.model_dump())
 

@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from tfleet.store.run_state import RunResult
 
 
-def _scores(metrics: dict[str, float]) -> str:
+def scores(metrics: dict[str, float]) -> str:
     return "  ".join(f"{name} {value:.5g}" for name, value in metrics.items())
 
 
@@ -21,7 +21,7 @@ def show_result(result: "RunResult", *, as_json: bool) -> None:
     if as_json:
         print(json.dumps(result.model_dump()))
     else:
-        print(f"test     {_scores(result.metrics) or 'no test rows'}")
+        print(f"test     {scores(result.metrics) or 'no test rows'}")
         print(f"gate     {'passed' if gate.passed else 'REFUSED'}: {gate.reason}")
         state = "is live" if result.live else f"is kept, not served; `promote {name} {version}` serves it"
         print(f"version  {name} {version} {state}")
@@ -37,7 +37,12 @@ def show_versions(listing: dict[str, Any], *, as_json: bool) -> None:
         return
     print(f"{'VERSION':<9}{'STATE':<9}{'CREATED (UTC)':<18}METRICS")
     for entry in listing["versions"]:
-        states = {listing["canary"]: "canary", listing["live"]: "live"}
-        state = states.get(entry["version"], "" if entry["gate"]["passed"] else "refused")
-        created = entry["created"][:16].replace("T", " ")
-        print(f"{entry['version']:<9}{state:<9}{created:<18}{_scores(entry['metrics'])}")
+        version, state = entry["version"], entry["state"]
+        if state == "damaged":
+            served = {listing["canary"]: "It is the canary. ", listing["live"]: "It is live. "}.get(
+                version, ""
+            )
+            print(f"{version:<9}{state:<9}{served}{entry['gate']['reason']}")
+        else:
+            created = entry["created"][:16].replace("T", " ")
+            print(f"{version:<9}{state:<9}{created:<18}{scores(entry['metrics'])}")

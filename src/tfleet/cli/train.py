@@ -38,10 +38,14 @@ def train(
 
     from tfleet import pipeline
     from tfleet.job import load_job
+    from tfleet.pipeline.default_name import check_default_name
     from tfleet.store import Store
     from tfleet.supervise.local import LocalWorkers
 
     train_keys = {"epochs": epochs, "batch_size": batch_size, "seed": seed, "eager": eager or None}
-    job = load_job(source, options.overrides(settings, target=target, name=name, drop=drop, **train_keys))
+    overrides = options.overrides(settings, target=target, name=name, drop=drop, **train_keys)
+    job, place = load_job(source, overrides), Store.at(store)
+    if "name" not in overrides:
+        check_default_name(source, job, place)
     local = LocalWorkers(workers, gpu, open_ports, metrics_port)
-    show_result(pipeline.train(job, Store.at(store), workers=local, promote=not no_promote), as_json=as_json)
+    show_result(pipeline.train(job, place, workers=local, promote=not no_promote), as_json=as_json)

@@ -1,147 +1,217 @@
 """Decides whether a verified export is good enough to serve."""
 
-from typing import Any
+from collections.abc import Iterator
+from functools import cached_property
 
 import numpy as np
-import tensorflow as tf
 
 from tfleet.data.dataset import Dataset
-from tfleet.evaluate.metrics import Scored, score
-from tfleet.features.schema import Schema
-from tfleet.features.targets.target import Outcome
+from tfleet.errors import TfleetError
+from tfleet.evaluate import meaning
+from tfleet.evaluate.comparison import Comparison, Errors
+from tfleet.evaluate.interface import breaking_changes
+from tfleet.evaluate.metrics import Scored, joined, metrics, score, score_requests
+from tfleet.evaluate.requirements import unmet
 from tfleet.job.gate import GateSpec
 from tfleet.runtime.artifact import Artifact
-from tfleet.runtime.servable import Servable
-from tfleet.store import versions
+from tfleet.runtime.references import References
 from tfleet.store.versions import Verdict
-from tfleet.wire import KNOWN_SIGNATURE
 
-_STANDARD_ERRORS = 2
+_FEW_ROWS = 30
+_CHANGED = "the data's meaning seems to have changed, so a person must decide"
 
 
 def judge(
     candidate: Artifact,
     data: Dataset,
-    scored: Scored,
-    live: Artifact | None,
     spec: GateSpec,
-    weights: np.ndarray | None,
+    *,
+    live: Artifact | None = None,
+    best: Artifact | None = None,
+    weights: np.ndarray | None = None,
+    scored: Scored | None = None,
 ) -> Verdict:
-    """`scored` is the candidate on the test rows. With class `weights`, rows count as in training."""
-    judgement = _Judgement(candidate.schema, weights, spec.tolerance)
-    if live is None:
-        return judgement.against_constant(scored)
-    if versions.damaged_file(live.path):
-        verdict = judgement.against_constant(scored)
-        return verdict.model_copy(update={"reason": f"{verdict.reason}; live {live.label} is damaged"})
-    breaks = _signature_changes(live.servable, candidate.servable) + candidate.schema.interface_changes(
-        live.schema
-    )
-    if breaks:
+    """The first check that the candidate fails, or else how it compares. Every target must pass.
+
+    Args:
+        candidate: The export to judge.
+        data: What it was trained on.
+        spec: The job's `gate` section.
+        live: The version that it would replace.
+        best: The best of the versions that led up to `live`, if that is another one.
+        weights: The job's class weights, by which rows count for every version.
+        scored: The candidate on the test rows, if it has been scored already.
+    """
+    if live and (breaks := breaking_changes(live, candidate)):
         reason = f"clients of {live.label} would break: {'; '.join(breaks[:5])}"
         return Verdict(passed=False, reason=reason, against=live.label)
-    before = score(live, data)
-    unseen = ~live.trained_on(before.keys)
-    if not unseen.any():
-        verdict = judgement.against_constant(scored)
-        note = f"; {live.label} trained on every test row" if len(unseen) else ""
-        return verdict.model_copy(update={"reason": verdict.reason + note})
-    return judgement.against_live(scored, before, unseen, live.label)
+    judge = _Judge(candidate, data, spec, weights, scored or score(candidate, data, weights))
+    verdicts = [*(judge.against_live(live) if live else ()), judge.against_constant()]
+    if short := unmet(spec.require, metrics(judge.test.outcomes, candidate.schema)):
+        verdicts.append(Verdict(passed=False, reason=short, against="gate.require"))
+    verdict = _deciding(verdicts)
+    if live and verdict.passed:
+        verdict = judge.against_best(verdict, live, best)
+    return verdict.model_copy(update={"reason": "; ".join([verdict.reason, *judge.notes])})
 
 
-def _signature_changes(old: Servable, new: Servable) -> list[str]:
-    def form(info: Any) -> tuple[str, list[int]]:
-        return tf.as_dtype(info.dtype).name, [dim.size for dim in info.tensor_shape.dim]
-
-    changes = []
-    for name, before in old.signatures.items():
-        if name.startswith("__") or name == KNOWN_SIGNATURE:  # TensorFlow's own, and tfleet's
-            continue
-        if name not in new.signatures:
-            changes.append(f"the signature {name} is gone")
-            continue
-        after = new.signatures[name]
-        changes += [f"the input {key!r} is new" for key in sorted(set(after.inputs) - set(before.inputs))]
-        for side, was, now in (
-            ("input", before.inputs, after.inputs),
-            ("output", before.outputs, after.outputs),
-        ):
-            for key in sorted(was):
-                if key not in now:
-                    changes.append(f"the {side} {key!r} is gone")
-                elif form(was[key]) != form(now[key]):
-                    changes.append(f"the {side} {key!r} was {form(was[key])} and is {form(now[key])}")
-    return changes
+def _deciding(verdicts: list[Verdict]) -> Verdict:
+    return min(verdicts, key=lambda verdict: verdict.passed)
 
 
-class _Judgement:
-    """Compares mean squared errors, which are steadier than accuracy. Every target must pass."""
+class _Judge:
+    def __init__(
+        self, candidate: Artifact, data: Dataset, spec: GateSpec, weights: np.ndarray | None, test: Scored
+    ) -> None:
+        self._candidate, self._data, self._tolerance, self._weights = candidate, data, spec.tolerance, weights
+        self._split = "test" if data.rows("test") else "validation"
+        self._compared: dict[Artifact, list[Comparison]] = {}
+        self.test, self.notes = test, list[str]()
 
-    def __init__(self, schema: Schema, weights: np.ndarray | None, tolerance: float | None) -> None:
-        self._schema, self._weights, self._tolerance = schema, weights, tolerance
+    @cached_property
+    def _validation(self) -> Scored:
+        return score(self._candidate, self._data, self._weights, "validation")
 
-    def against_constant(self, scored: Scored) -> Verdict:
-        if not scored.outcomes:
+    def against_constant(self) -> Verdict:
+        if not self.test.outcomes:
             return Verdict(passed=True, reason="no test rows, so only the export was verified")
-        verdicts = []
-        for index, outcome in enumerate(scored.outcomes):
-            weight = self._row_weights(outcome)
-            error, constant = outcome.error * weight, outcome.constant_error * weight
-            verdict = self._verdict(index, error, constant, "a constant", error.mean() < constant.mean())
-            if not verdict.passed and (reason := self._on_accuracy(index, outcome)):
-                verdict = verdict.model_copy(update={"passed": True, "reason": reason})
-            verdicts.append(verdict)
-        return min(verdicts, key=lambda verdict: verdict.passed)
+        return _deciding([self._against_constant(errors) for errors in self._errors(self.test)])
 
-    def against_live(self, scored: Scored, before: Scored, rows: np.ndarray, live: str) -> Verdict:
-        verdicts = []
-        for index, (outcome, earlier) in enumerate(zip(scored.outcomes, before.outcomes, strict=True)):
-            weight = self._row_weights(outcome)
-            error, old = (outcome.error * weight)[rows], (earlier.error * weight)[rows]
-            if self._tolerance is None:
-                noise = _STANDARD_ERRORS * (error - old).std() / np.sqrt(len(error))
-                passed = error.mean() <= old.mean() + noise
-            else:
-                passed = self._score(index, error) <= self._score(index, old) * (1 + self._tolerance)
-            verdicts.append(self._verdict(index, error, old, live, passed))
-        # A chain of versions, each worse by less than noise, must not end below a constant.
-        return min([*verdicts, self.against_constant(scored)], key=lambda verdict: verdict.passed)
+    def _against_constant(self, errors: Errors) -> Verdict:
+        verdict = self._verdict(errors, errors.constant, "a constant", "test rows", passed=True)
+        if errors.beats_constant():
+            return verdict
+        if errors.tells_classes_apart():
+            accuracy = errors.classes.found.sum() / errors.classes.actual.sum()
+            return _adding(
+                verdict, f"its classes are right more often than by chance: accuracy {accuracy:.3f}"
+            )
+        if not errors.mean < errors.constant:
+            return verdict.model_copy(update={"passed": False})
+        both = self._errors(joined(self.test, self._validation))[errors.index]
+        if both.beats_constant():
+            return _adding(verdict, f"with the validation rows, {both.rows:,} in all, that is beyond chance")
+        return _adding(verdict, "so small a lead on so few rows could be chance", passed=False)
 
-    def _row_weights(self, outcome: Outcome) -> Any:
-        return 1 if self._weights is None else (by_row := self._weights[outcome.actual]) / by_row.mean()
+    def against_live(self, live: Artifact) -> Iterator[Verdict]:
+        today = self._today(live)
+        # The worst target first, because a pass quotes the first verdict.
+        for pair in sorted(today, key=lambda pair: not pair.rise > 0):
+            yield self._within_noise(pair, live, f"{self._split} rows")
+        try:
+            references = live.references
+        except TfleetError as error:
+            references = None
+            self.notes.append(f"{error}, so the two versions' answers were compared instead")
+        if references:
+            yield from self._on_references(live, references, today)
+            return
+        if change := meaning.changed_answers(self._candidate, live, self._data, today):
+            yield Verdict(passed=False, held=True, reason=f"{_CHANGED}: {change}", against=live.label)
+        if not today:
+            rows = References.of(self._data, "train", live.schema)
+            yield from self._on_references(live, rows, today)
 
-    def _on_accuracy(self, index: int, outcome: Outcome) -> str | None:
-        """An overconfident classifier can lose on probabilities, and still be right far more often."""
-        if self._metric(index) != "brier":
-            return None
-        rows = len(outcome.actual)
-        accuracy, commonest = (
-            np.mean(outcome.actual == outcome.predicted),
-            np.bincount(outcome.actual).max() / rows,
-        )
-        if accuracy <= commonest + _STANDARD_ERRORS * np.sqrt(commonest * (1 - commonest) / rows):
-            return None
-        return f"accuracy {accuracy:.3f} against {commonest:.3f} for a constant, on {rows:,} test rows"
+    def _on_references(self, live: Artifact, rows: References, today: list[Comparison]) -> Iterator[Verdict]:
+        """Today's rows cannot show that today's labels are broken. The live version's rows can."""
+        new, old = (score_requests(each, rows.requests(), self._weights) for each in (self._candidate, live))
+        held_out = rows.split != "train"
+        # Neither version should have the advantage of having trained on a row, or else both should.
+        fair = self._candidate.trained_on(rows.keys) != held_out
+        fair = fair if fair.sum() >= min(_FEW_ROWS, len(fair) / 2) else np.ones_like(fair)
+        where = f"rows that {live.label} {'held out' if held_out else 'trained on'}"
+        for pair in self._pairs(self._with_constant(new), old, fair):
+            now = today[pair.new.index] if today else None
+            drifted = now is not None and -now.rise > min(now.noise, now.noise_allowance())
+            if drifted and not pair.old.mean < pair.constant:
+                continue  # there is no skill to lose
+            if held_out and not drifted and (now is None or pair.new.rows > 2 * now.new.rows):
+                yield self._within_noise(pair, live, where)
+                continue
+            allowance = pair.drift_allowance() if drifted or held_out else _on_training_rows(pair)
+            allowance = max(allowance, pair.tolerated(self._tolerance or 0))
+            verdict = self._within(pair, allowance, live, where)
+            if drifted and not verdict.passed:
+                moved = meaning.moved_target(self._candidate, live, pair.new.index)
+                reason = "; ".join(filter(None, [f"{_CHANGED}: {verdict.reason}", moved]))
+                verdict = verdict.model_copy(update={"held": True, "reason": reason})
+            yield verdict
 
-    def _metric(self, index: int) -> str:
-        return self._schema.targets[index].error_metric if self._schema.targets else "mse"
+    def against_best(self, verdict: Verdict, live: Artifact, best: Artifact | None) -> Verdict:
+        """Small steps down must not add up. A pass names the version that the next one has to stay near."""
+        if best is None or breaking_changes(best, self._candidate):
+            best = live
+        pairs = self._today(best)
+        for pair in pairs:
+            if not pair.rise <= 2 * self._allowance(pair):
+                refusal = self._verdict(
+                    pair.new, pair.old.mean, best.label, f"{self._split} rows", passed=False
+                )
+                return _adding(refusal, "versions that were each a little worse have fallen too far below it")
+        better = pairs and all(pair.rise <= 0 for pair in pairs)
+        return verdict.model_copy(update={"best": None if better else best.version})
 
-    def _score(self, index: int, errors: np.ndarray) -> float:
-        return float(np.sqrt(errors.mean()) if self._metric(index) == "rmse" else errors.mean())
+    def _today(self, other: Artifact) -> list[Comparison]:
+        """Both on the new data's held-out rows, less those that the other trained on."""
+        if other not in self._compared:
+            new = self.test if self._split == "test" else self._validation
+            old = score(other, self._data, self._weights, self._split)
+            self._compared[other] = self._pairs(new, old, ~other.trained_on(old.keys))
+        return self._compared[other]
 
-    def _verdict(
-        self, index: int, error: np.ndarray, other: np.ndarray, against: str, passed: Any
-    ) -> Verdict:
-        metric = self._schema.output_name(index, self._metric(index))
-        score, theirs = self._score(index, error), self._score(index, other)
-        named = metric if self._weights is None else f"class-weighted {metric}"
+    def _with_constant(self, scored: Scored) -> Scored:
+        """An autoencoder's constant is the mean training row, whose error is known only on today's rows."""
+        if not self._candidate.schema.targets:
+            today = self.test if self.test.outcomes else self._validation
+            if today.outcomes:
+                scored.outcomes[0].constant_error[:] = today.outcomes[0].constant_error.mean()
+        return scored
+
+    def _errors(self, scored: Scored) -> list[Errors]:
+        schema = self._candidate.schema
+        return [
+            Errors(schema, index, outcome, self._weights) for index, outcome in enumerate(scored.outcomes)
+        ]
+
+    def _pairs(self, new: Scored, old: Scored, rows: np.ndarray) -> list[Comparison]:
+        return list(map(Comparison, self._errors(new.only(rows)), self._errors(old.only(rows))))
+
+    def _allowance(self, pair: Comparison) -> float:
+        return pair.noise_allowance() if self._tolerance is None else pair.tolerated(self._tolerance)
+
+    def _within_noise(self, pair: Comparison, other: Artifact, where: str) -> Verdict:
+        return self._within(pair, self._allowance(pair), other, where)
+
+    def _within(self, pair: Comparison, allowance: float, other: Artifact, where: str) -> Verdict:
+        verdict = self._verdict(pair.new, pair.old.mean, other.label, where, passed=pair.rise <= allowance)
+        if verdict.passed and (lost := pair.lost_class()):
+            reason = f"{lost} for {other.label}, on {pair.new.rows:,} {where}"
+            return verdict.model_copy(update={"passed": False, "reason": reason})
+        if verdict.passed and pair.rise > 0:
+            bound = "noise" if self._tolerance is None else "gate.tolerance"
+            return _adding(verdict, f"that is worse, but the difference is within {bound}")
+        return verdict
+
+    def _verdict(self, errors: Errors, theirs: float, against: str, where: str, *, passed: bool) -> Verdict:
+        ours, theirs = errors.score(errors.mean), errors.score(theirs)
+        named = errors.metric if self._weights is None else f"class-weighted {errors.metric}"
         return Verdict(
-            passed=bool(passed),
-            reason=f"{named} {score:.5g} against {theirs:.5g} for {against}, on {len(error):,} test rows "
+            passed=passed,
+            reason=f"{named} {ours:.5g} against {theirs:.5g} for {against}, on {errors.rows:,} {where} "
             "(lower is better)",
-            metric=metric,
-            score=score,
+            metric=errors.metric,
+            score=ours,
             against=against.removeprefix("a "),
             against_score=theirs,
-            rows=len(error),
+            rows=errors.rows,
         )
+
+
+def _on_training_rows(pair: Comparison) -> float:
+    """Fitting them less closely need be no fault, so the allowance is wide. The error may not double."""
+    return min(pair.drift_allowance(), pair.old.mean)
+
+
+def _adding(verdict: Verdict, remark: str, *, passed: bool | None = None) -> Verdict:
+    passed = verdict.passed if passed is None else passed
+    return verdict.model_copy(update={"passed": passed, "reason": f"{verdict.reason}; {remark}"})

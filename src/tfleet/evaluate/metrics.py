@@ -3,10 +3,12 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Protocol
 
 import numpy as np
 
 from tfleet.data.dataset import Dataset
+from tfleet.data.serving_inputs import RequestBatch
 from tfleet.features.schema import Schema
 from tfleet.features.targets.target import Outcome
 from tfleet.runtime.artifact import Artifact
@@ -26,35 +28,66 @@ class Scored:
     outcomes: list[Outcome]  # one for each target, or for the reconstruction; none if there are no rows
     examples: dict[str, np.ndarray]  # the first few images, and their reconstructions
 
+    def only(self, rows: np.ndarray) -> "Scored":
+        """The rows that a mask picks."""
+        kept = [Outcome(**{key: value[rows] for key, value in vars(each).items()}) for each in self.outcomes]
+        return Scored(self.keys[rows], kept if rows.any() else [], {})
+
+
+class Answering(Protocol):
+    """An `Artifact`, or a server that has loaded one."""
+
+    @property
+    def schema(self) -> Schema: ...
+
+    def run(self, signature: str, feeds: Mapping[str, np.ndarray]) -> Mapping[str, np.ndarray]: ...
+
+
+def joined(*parts: Scored) -> Scored:
+    found = _joined(part.outcomes for part in parts if part.outcomes)
+    return Scored(np.concatenate([part.keys for part in parts]), found, {})
+
+
+def _joined(parts: Iterable[list[Outcome]]) -> list[Outcome]:
+    return [
+        Outcome(**{key: np.concatenate([vars(part)[key] for part in target]) for key in vars(target[0])})
+        for target in zip(*parts, strict=True)
+    ]
+
 
 def outcomes(
     schema: Schema, parts: Iterable[Answered], class_weights: np.ndarray | None = None
 ) -> list[Outcome]:
     def compare(truth: Sequence[np.ndarray], reply: Mapping[str, np.ndarray]) -> list[Outcome]:
         if not schema.targets:
-            return [Outcome(reply["error"].astype(np.float64), *[np.empty(0)] * 4)]
+            error = reply["error"].astype(np.float64)
+            return [Outcome(error, *np.zeros((4, len(error))))]
         return [
             target.outcome(truth[index], schema.answers_for(index, reply), class_weights)
             for index, target in enumerate(schema.targets)
         ]
 
-    return [
-        Outcome(
-            **{field: np.concatenate([vars(part)[field] for part in target]) for field in vars(target[0])}
-        )
-        for target in zip(*(compare(*part) for part in parts), strict=True)
-    ]
+    return _joined(compare(*part) for part in parts)
 
 
 def score(
     artifact: Artifact, data: Dataset, class_weights: np.ndarray | None = None, split: str = "test"
 ) -> Scored:
     """Sends a split's rows to an artifact as a client would, and compares its answers with the truth."""
+    scored = score_requests(artifact, data.requests(split, artifact.schema), class_weights)
+    if scored.outcomes and not artifact.schema.targets and artifact.schema == data.schema:
+        scored.outcomes[0].constant_error = _mean_input_error(data, split)
+    return scored
+
+
+def score_requests(
+    model: Answering, requests: Iterable[RequestBatch], class_weights: np.ndarray | None = None
+) -> Scored:
     keys, examples = [np.empty(0, np.uint64)], dict[str, np.ndarray]()
 
     def answered() -> Iterator[Answered]:
-        for batch in data.requests(split, artifact.schema):
-            reply = artifact.run(batch.signature, batch.feeds)
+        for batch in requests:
+            reply = model.run(batch.signature, batch.feeds)
             keys.append(batch.keys)
             if batch.signature == PIXELS_SIGNATURE and not examples:
                 shown = {
@@ -66,9 +99,7 @@ def score(
                 )
             yield batch.targets, reply
 
-    found = outcomes(artifact.schema, answered(), class_weights)
-    if found and not artifact.schema.targets and artifact.schema == data.schema:
-        found[0].constant_error = _mean_input_error(data, split)
+    found = outcomes(model.schema, answered(), class_weights)
     return Scored(np.concatenate(keys), found, examples)
 
 
@@ -96,13 +127,30 @@ def metrics(found: Sequence[Outcome], schema: Schema) -> dict[str, float]:
         schema.output_name(index, key): float(value)
         for index, outcome in enumerate(found)
         for key, value in schema.targets[index].metrics(outcome).items()
+        if np.isfinite(value)  # JSON has no other numbers
     }
 
 
+def metric_names(schema: Schema) -> list[str]:
+    """The keys that `metrics` can give."""
+    targets = enumerate(schema.targets)
+    return [schema.output_name(index, key) for index, each in targets for key in each.metric_names] or ["mse"]
+
+
+def lower_is_better(metric: str) -> bool:
+    return metric.partition("_")[0] in ("rmse", "mae", "mse", "brier")
+
+
 def save_sample(scored: Scored, schema: Schema, path: Path) -> None:
-    """What a report draws: `actual-N` and `predicted-N` for some rows, and `confusion-N` over all."""
+    """What a report draws: `actual-N` and `predicted-N` for some rows, and `confusion-N` over all.
+
+    A target with several classes in a row has only `counts-N`, which is its `ClassCounts`.
+    """
     arrays = dict(scored.examples)
     for index, (target, outcome) in enumerate(zip(schema.targets, scored.outcomes, strict=False)):
+        if target.classes and target.shape:
+            arrays[f"counts-{index}"] = np.stack(target.count_classes(outcome))
+            continue
         stride = 1 if scored.examples else -(-len(outcome.actual) // _SAMPLE_POINTS)
         arrays[f"actual-{index}"] = outcome.actual[::stride][:_SAMPLE_POINTS]
         arrays[f"predicted-{index}"] = outcome.predicted[::stride][:_SAMPLE_POINTS]

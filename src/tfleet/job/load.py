@@ -11,7 +11,7 @@ from pydantic import ValidationError
 from tfleet.errors import InputError
 from tfleet.job.base import listed
 from tfleet.job.spec import Job
-from tfleet.names import name_from
+from tfleet.names import distinct_name_from
 
 MAX_JOB_BYTES = 1 << 18
 # Pydantic puts the name of a union's branch in an error's location; users know only their own keys.
@@ -37,12 +37,13 @@ class _Loader(yaml.SafeLoader):
         return mapping
 
 
-for _tag, _pattern in {
+_SCALARS = {
     "null": r"~|null|",
     "bool": r"true|True|false|False",
     "int": r"-?(0|[1-9]\d*)",
     "float": r"-?(\d+\.\d*|\.\d+|\d+(?=[eE]))([eE][-+]?\d+)?",
-}.items():
+}
+for _tag, _pattern in _SCALARS.items():
     _Loader.add_implicit_resolver(f"tag:yaml.org,2002:{_tag}", re.compile(f"({_pattern})$"), None)
 
 
@@ -60,8 +61,26 @@ def parse_settings(settings: list[str]) -> dict[str, Any]:
         key, equals, value = setting.partition("=")
         if not equals:
             raise InputError(f"--set got {setting!r}. Expected KEY=VALUE, such as train.epochs=5.")
-        overrides[key.strip()] = parse_yaml(value, f"--set {key}")
+        overrides[key.strip()] = _setting(value, f"--set {key}")
     return overrides
+
+
+def _setting(text: str, source: str) -> Any:
+    """YAML for a list, a mapping or quoted text. Anything else is a number, a boolean, null, or itself."""
+    bare = text.strip(" ")
+    if len(bare) > 1 and (bare[0] in "[{" or bare[0] == bare[-1] in "'\""):
+        return parse_yaml(bare, source)
+    if any(re.fullmatch(pattern, bare) for pattern in _SCALARS.values()) and (bare or not text):
+        return parse_yaml(bare, source)
+    return bare or text
+
+
+def is_job_file(path: Path) -> bool:
+    return path.suffix.lower() in (".yaml", ".yml")
+
+
+def default_name(data: Path) -> str:
+    return distinct_name_from(data.name.partition(".")[0])
 
 
 def load_job(source: str | Path, overrides: Mapping[str, Any] | None = None) -> Job:
@@ -70,12 +89,11 @@ def load_job(source: str | Path, overrides: Mapping[str, Any] | None = None) -> 
     `overrides` are keyed by dotted path, as in `{"train.epochs": 5}`. `data.drop` adds to the job's list.
     """
     path = Path(source)
-    if path.suffix.lower() in (".yaml", ".yml"):
+    if is_job_file(path):
         fields, folder = _read(path), path.resolve().parent
     else:
-        name = name_from(path.resolve().name.partition(".")[0])
-        fields, folder = {"data": {"path": str(source)}, "name": name}, Path.cwd()
-    fields.setdefault("name", name_from(path.stem))
+        fields, folder = {"data": {"path": str(source)}, "name": default_name(path.resolve())}, Path.cwd()
+    fields.setdefault("name", distinct_name_from(path.stem))
     for key, value in (overrides or {}).items():
         _override(fields, key, value)
     try:

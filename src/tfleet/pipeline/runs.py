@@ -1,9 +1,8 @@
-"""Finds the run that a job resumes, or starts one, and clears away what is no longer needed."""
+"""Finds the run that a job resumes, or starts one."""
 
 import hashlib
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
 from typing import Any
 
 from filelock import Timeout
@@ -13,9 +12,7 @@ from tfleet.errors import InputError
 from tfleet.job import Job
 from tfleet.job.code_files import source_files
 from tfleet.store import Store, files, rollout, versions
-from tfleet.store.retention import prune
 from tfleet.store.run import Run, RunPlan
-from tfleet.store.run_state import RunResult
 from tfleet.terminal import say
 
 # Settings that change nothing about the weights, so that changing them does not start a run again.
@@ -48,14 +45,6 @@ def _differences(old: RunPlan, new: RunPlan) -> list[str]:
     return changed + [what for what, same in facts.items() if not same]
 
 
-def is_active(run: Run) -> bool:
-    try:
-        with run.lock():
-            return False
-    except Timeout:
-        return True
-
-
 @contextmanager
 def open_run(store: Store, job: Job, data: Dataset) -> Iterator[Run]:
     """Locks the unfinished run of this job and data, or else a new one."""
@@ -63,10 +52,13 @@ def open_run(store: Store, job: Job, data: Dataset) -> Iterator[Run]:
     plan = _make_plan(job, store, data.fingerprint, code)
     store.create()
     with store.lock():
-        unfinished = [run for run in Run.all(store, plan.job.name) if not run.load(RunResult)]
+        unfinished = [run for run in Run.all(store, plan.job.name) if not run.finished]
+        for broken in [run for run in unfinished if not run.has_plan]:
+            say(f"Run {broken.number} cannot be resumed: {broken.damaged('plan.json')}")
+            unfinished.remove(broken)
         run = next((run for run in unfinished if not _differences(run.plan, plan)), None)
         if run is None:
-            if idle := [other for other in unfinished if other.checkpoints.exists() and not is_active(other)]:
+            if idle := [other for other in unfinished if other.has_checkpoint and not other.is_active()]:
                 changed = ", ".join(_differences(idle[-1].plan, plan))
                 say(f"Starting a new run instead of resuming run {idle[-1].number}: {changed} changed.")
             run = _create(store, plan, code)
@@ -78,6 +70,10 @@ def open_run(store: Store, job: Job, data: Dataset) -> Iterator[Run]:
             ) from None
     with lock:
         files.write(run.path / "plan.json", plan.model_dump_json(indent=1))
+        for name, content in code.items():
+            if files.read(run.code / name) != content:  # damaged, since the plan has the same checksum
+                (run.code / name).parent.mkdir(parents=True, exist_ok=True)
+                files.write(run.code / name, content)
         yield Run(run.path)
 
 
@@ -94,46 +90,3 @@ def _create(store: Store, plan: RunPlan, code: dict[str, bytes]) -> Run:
             (draft / "code" / name).write_bytes(content)
         files.commit(draft, path)
     return Run(path)
-
-
-def discard(store: Store, runs: list[Run]) -> None:
-    """Deletes runs, and the prepared data that only they used."""
-    with store.lock():
-        used = {run.data for run in runs}
-        for run in runs:
-            files.remove(run.path)
-        _drop_data(store, used)
-
-
-def _drop_data(store: Store, candidates: set[Path]) -> None:
-    for folder in store.root.glob("runs/[!.]*"):
-        runs = Run.all(store, folder.name)
-        finished = [run for run in runs if run.load(RunResult)]
-        candidates = candidates - {run.data for run in runs if run not in finished[:-1]}
-    for path in candidates:
-        files.remove(path)
-
-
-def clean_up(run: Run) -> None:
-    """After publishing: prunes old versions, their runs, and prepared data that nothing will read again."""
-    store, keep = run.store, run.plan.job.gate.keep
-    for path in (
-        run.trained,
-        run.expected,
-        run.path / "rendezvous",
-        *run.path.glob(files.SCRATCH_PREFIX + "*"),
-    ):
-        files.remove(path)
-    for path in sorted(run.checkpoints.glob("[0-9]*"), key=lambda path: int(path.stem))[:-1]:
-        files.remove(path)
-    with store.lock():
-        prune(store, run.name, keep)
-        kept, runs = set(versions.numbers(store, run.name)), Run.all(store, run.name)
-        old = [
-            r
-            for r in runs[:-keep]
-            if not ((result := r.load(RunResult)) and result.version in kept) and not is_active(r)
-        ]
-        used = {other.data for other in runs}
-        discard(store, old)
-        _drop_data(store, used)

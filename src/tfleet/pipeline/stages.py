@@ -6,14 +6,18 @@ Example:
         print(fit(run, LocalWorkers(2)).validation)
 """
 
+import io
 import platform
 import shutil
+import zipfile
 from collections.abc import Callable
+from contextlib import suppress
 from datetime import UTC, datetime
 from importlib import metadata
 from pathlib import Path
 
 from tfleet.data.dataset import Dataset
+from tfleet.errors import TfleetError
 from tfleet.pipeline.preparation import prepare as prepare
 from tfleet.pipeline.progress import following
 from tfleet.runtime.artifact import Artifact
@@ -30,10 +34,19 @@ Workers = Callable[[Run], None]
 
 def fit(run: Run, workers: Workers) -> Trained:
     """Trains to the end, from the newest checkpoint, and validates. Nothing is exported."""
+    if (earlier := run.load(Trained)) and not earlier.unservable and not _is_whole(run.expected):
+        run.forget(Trained)  # the workers write it again, from the last checkpoint
     while not (trained := run.load(Trained)):
         with following(run):
             workers(run)
     return trained
+
+
+def _is_whole(archive: Path) -> bool:
+    try:
+        return not zipfile.ZipFile(io.BytesIO(files.read(archive) or b"")).testzip()
+    except zipfile.BadZipFile:
+        return False
 
 
 def export(run: Run, folder: Path) -> Artifact:
@@ -51,20 +64,42 @@ def evaluate(run: Run, trained: Trained, artifact: Artifact, live: int | None) -
     """Verifies, scores and gates an artifact, in a process that never saw the model's code."""
     # Reduced precision, and a GPU's TF32, round differently from the export's float32.
     exact = run.plan.job.train.precision == "float32" and not trained.gpu
+    store, name = run.store, run.name
+    history = rollout.read(store).history.get(name, []) if live else []
+    # If the live version is damaged, the one before it stands in.
+    sound = next((number for number in (live, *reversed(history)) if _is_sound(run, number)), None)
+    best = sound and versions.read(store, name, sound).gate.best
     request = Evaluate(
         artifact=artifact.path,
         data=run.data,
         job=run.plan.job,
-        live=run.store.version(run.name, live) if live else None,
+        store=store.root,
+        live=sound,
+        best=best if _is_sound(run, best) else None,
         expected=run.expected,
         tolerance=1e-3 if exact else 0.1,
         predictions=run.predictions,
     )
-    return next(reply for reply in call(request, run.logs / "evaluate.log") if isinstance(reply, Evaluation))
+    found = next(reply for reply in call(request, run.logs / "evaluate.log") if isinstance(reply, Evaluation))
+    if live and live != sound:
+        file = versions.damaged_file(store.version(name, live))
+        found.gate.reason += f"; it cannot be compared with live version {live}, whose {file} is damaged"
+        if found.gate.passed and not sound:
+            found.gate.passed, found.gate.held = False, True
+    return found
 
 
-def register(run: Run, artifact: Artifact, evaluation: Evaluation, live: int | None) -> int | None:
-    """Gives an artifact the next version number. None if `live`, which it was judged against, is not live."""
+def _is_sound(run: Run, version: int | None) -> bool:
+    return version is not None and not versions.damaged_file(run.store.version(run.name, version))
+
+
+def register(
+    run: Run, artifact: Artifact, evaluation: Evaluation, live: int | None, rows: Path
+) -> int | None:
+    """Gives an artifact and its reference `rows` the next version number.
+
+    Returns None if `live`, which it was judged against, is no longer live.
+    """
     libraries = {name: metadata.version(name) for name in ("tfleet", "tensorflow", "keras", "numpy")}
     record = Record(
         created=datetime.now(UTC),
@@ -80,13 +115,15 @@ def register(run: Run, artifact: Artifact, evaluation: Evaluation, live: int | N
         if rollout.live(run.store, run.name) != live:
             return None
         run.save(Judged(live=live))
-        return versions.add(run.store, run.name, artifact.path, record)
+        return versions.add(run.store, run.name, artifact.path, record, rows)
 
 
 def registered(run: Run) -> int | None:
     """The version that a run added before it was killed."""
     if judged := run.load(Judged):
         for number in files.numbered(run.store.model(run.name)):
-            if number > (judged.live or 0) and versions.read(run.store, run.name, number).run == run.number:
-                return number
+            with suppress(TfleetError):  # a damaged version is no use to the run, whoever added it
+                record = versions.read(run.store, run.name, number)
+                if number > (judged.live or 0) and record.run == run.number:
+                    return number
     return None

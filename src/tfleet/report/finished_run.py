@@ -21,6 +21,8 @@ class FinishedRun:
     def of(cls, run: Run) -> "FinishedRun":
         if result := run.load(RunResult):
             return cls(run, result)
+        if run.finished:
+            raise run.damaged(RunResult.file)
         raise InputError(f"Run {run.number} of {run.name} has not finished.")
 
     @classmethod
@@ -29,6 +31,15 @@ class FinishedRun:
         name, colon, version = reference.partition(":")
         Run.latest(store, name)  # refuses a name that has no run
         found = {str(r.version): cls(run, r) for run in Run.all(store, name) if (r := run.load(RunResult))}
+        # A damaged run may be the one that is meant, unless a later or the named one is whole.
+        newest = max((each.run.number for each in found.values()), default=0)
+        for run in Run.all(store, name):
+            if (
+                run.finished
+                and not run.load(RunResult)
+                and (version not in found if colon else run.number > newest)
+            ):
+                raise run.damaged(RunResult.file)
         if not found:
             raise InputError(f"No run of {name} has finished. `tensorboard {name}` shows one under way.")
         if colon and version not in found:

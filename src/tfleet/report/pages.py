@@ -1,5 +1,6 @@
 """The three pages: of a run, of several runs side by side, and of data alone."""
 
+import zipfile
 from collections.abc import Sequence
 from functools import cache
 from typing import Any
@@ -9,6 +10,7 @@ import jinja2
 from tfleet import formatting
 from tfleet.data.dataset import Dataset
 from tfleet.errors import InputError
+from tfleet.evaluate.metrics import lower_is_better
 from tfleet.report import charts, diagram
 from tfleet.report.finished_run import FinishedRun
 from tfleet.report.profile import Profile, profile
@@ -17,7 +19,6 @@ from tfleet.report.request import curl
 
 MOST_COMPARED = 24  # as many as there are styles of line
 _MOST_CURVES = 12
-_LOWER_IS_BETTER = ("rmse", "mae", "mse", "brier")
 
 
 @cache
@@ -64,7 +65,10 @@ def run_page(finished: FinishedRun, rows: Profile | None = None) -> str:
             "run's. Train it again to get one."
         )
     rows = rows or profile(Dataset(run.data))
-    data = rows.data
+    try:
+        answers = quality(data := rows.data, run.predictions)
+    except (FileNotFoundError, EOFError, ValueError, zipfile.BadZipFile):
+        raise run.damaged(run.predictions.name) from None
     curves = (
         charts.curves(key, [("training", series.get(key, {})), ("validation", series.get(f"val_{key}", {}))])
         for key in _metric_names([finished])
@@ -74,7 +78,7 @@ def run_page(finished: FinishedRun, rows: Profile | None = None) -> str:
         name=run.name,
         finished=finished,
         profile=rows,
-        quality=quality(data, run.predictions),
+        quality=answers,
         curves=list(filter(None, curves)),
         layout=diagram.diagram(layers) if (layers := finished.outline.layers) else None,
         curl=curl(run.name, data.schema, rows.inputs),
@@ -88,7 +92,7 @@ def comparison_page(runs: Sequence[FinishedRun]) -> str:
     same_data = len({run.run.plan.data for run in runs}) == 1
     best = {}
     for key in metrics if same_data else []:  # scores on other rows cannot be ranked
-        choose = min if key.partition("_")[0] in _LOWER_IS_BETTER else max
+        choose = min if lower_is_better(key) else max
         best[key] = choose(run.result.metrics[key] for run in runs if key in run.result.metrics)
     settings = [run.settings for run in runs]
     keys = dict.fromkeys(key for chosen in settings for key in chosen)

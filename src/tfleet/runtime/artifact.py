@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Self
 import numpy as np
 
 from tfleet.features.schema import Schema
-from tfleet.store import versions
+from tfleet.runtime.references import References
+from tfleet.store import Store, files, versions
 
 if TYPE_CHECKING:
     from tfleet.runtime.servable import Servable
@@ -22,15 +23,21 @@ class Artifact:
 
     Args:
         path: The folder.
-        label: How messages name it, such as "version 3".
+        version: Its number, if it is in a store.
+        references: The file of its reference rows.
 
     Example:
-        with Artifact(store.version("sales", 3), "version 3") as artifact:
+        with Artifact.of(store, "sales", 3) as artifact:
             print(metrics(score(artifact, data).outcomes, artifact.schema))
     """
 
-    def __init__(self, path: Path, label: str = "the export") -> None:
-        self.path, self.label = path, label
+    def __init__(self, path: Path, version: int | None = None, references: Path | None = None) -> None:
+        self.path, self.version, self._references = path, version, references
+        self.label = f"version {version}" if version else "the export"
+
+    @classmethod
+    def of(cls, store: Store, name: str, version: int) -> Self:
+        return cls(store.version(name, version), version, versions.references(store, name, version))
 
     @classmethod
     def describe(cls, folder: Path, schema: Schema, seen: np.ndarray) -> Self:
@@ -43,9 +50,23 @@ class Artifact:
     def schema(self) -> Schema:
         return Schema.model_validate_json((self.path / versions.SCHEMA).read_bytes())
 
+    @cached_property
+    def metrics(self) -> dict[str, float]:
+        """On its own test rows, as recorded when it got its version."""
+        record = self.path / versions.RECORD
+        return versions.Record.model_validate_json(record.read_bytes()).metrics if record.exists() else {}
+
+    @cached_property
+    def references(self) -> References | None:
+        """Some of its own held-out rows. Releases up to 0.2.0 kept none. Raises TfleetError if damaged."""
+        return (
+            References.load(self._references) if self._references and files.exists(self._references) else None
+        )
+
     def trained_on(self, keys: np.ndarray) -> np.ndarray:
         """Whether each row, by its key, was among the training or validation rows."""
-        return np.isin(keys, np.load(self.path / versions.SEEN_ROWS))
+        seen = np.load(self.path / versions.SEEN_ROWS, mmap_mode="r")  # sorted
+        return seen[np.searchsorted(seen, keys).clip(max=len(seen) - 1)] == keys
 
     @cached_property
     def servable(self) -> "Servable":

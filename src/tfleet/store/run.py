@@ -7,15 +7,15 @@ from functools import cached_property
 from pathlib import Path
 from typing import TypeVar
 
-from filelock import FileLock
+from filelock import FileLock, Timeout
 from pydantic import BaseModel
 
-from tfleet.errors import InputError
+from tfleet.errors import InputError, TfleetError
 from tfleet.ipc.messages import Event, Progress, parse
 from tfleet.job import Job
-from tfleet.store import files
+from tfleet.store import fence, files
 from tfleet.store.layout import Store
-from tfleet.store.run_state import State
+from tfleet.store.run_state import RunResult, State
 
 Saved = TypeVar("Saved", bound=State)
 
@@ -60,7 +60,29 @@ class Run:
 
     @cached_property
     def plan(self) -> RunPlan:
-        return RunPlan.model_validate_json((self.path / "plan.json").read_bytes())
+        try:
+            return RunPlan.model_validate_json(files.read(self.path / "plan.json") or b"")
+        except ValueError:
+            raise self.damaged("plan.json") from None
+
+    @property
+    def has_plan(self) -> bool:
+        """False if it is damaged."""
+        try:
+            return bool(self.plan)
+        except TfleetError:
+            return False
+
+    def damaged(self, file: str) -> TfleetError:
+        return TfleetError(
+            f"{self.path / file} is missing or damaged. No version is affected. Restore it from a backup, or "
+            "delete the run's folder and train again."
+        )
+
+    @property
+    def finished(self) -> bool:
+        """Whether it got a version, even if the file that says which is damaged."""
+        return files.exists(self.path / RunResult.file)
 
     @property
     def data(self) -> Path:
@@ -76,13 +98,18 @@ class Run:
         return self.path / "checkpoints"
 
     @property
+    def has_checkpoint(self) -> bool:
+        files.refresh(self.checkpoints)
+        return any(self.checkpoints.glob("[0-9]*.npz"))
+
+    @property
     def trained(self) -> Path:
         """The finished Keras model, until a version takes it."""
         return self.path / "trained"
 
     @property
     def expected(self) -> Path:
-        """The trained model's answers on the first PROOF_ROWS training rows."""
+        """The trained model's answers on the first VERIFY_ROWS training rows."""
         return self.path / "expected.npz"
 
     @property
@@ -107,13 +134,22 @@ class Run:
         """Held by whichever process drives the run. It dies with that process."""
         return FileLock(self.path / ".lock", blocking=False)
 
+    def is_active(self) -> bool:
+        try:
+            with self.lock():
+                return False
+        except Timeout:
+            return True
+
     def save(self, state: State) -> None:
         files.write(self.path / state.file, json.dumps(state.model_dump(), indent=1))
 
     def load(self, kind: type[Saved]) -> Saved | None:
-        """The run's state of one kind, if it has been saved."""
-        path = self.path / kind.file
-        return kind.model_validate(json.loads(path.read_bytes())) if path.exists() else None
+        """The run's state of one kind, if it has been saved. If it is damaged, its stage is done again."""
+        try:
+            return kind.model_validate(json.loads(files.read(self.path / kind.file) or b""))
+        except ValueError:
+            return None
 
     def forget(self, kind: type[State]) -> None:
         files.remove(self.path / kind.file)
@@ -122,12 +158,13 @@ class Run:
         """Appends events. Each begins a new line, so that one cut short by a crash spoils no other."""
         lines = "".join(f"\n{event.model_copy(update={'time': time.time()}).dump()}" for event in events)
         with self._log.open("a") as file:
+            fence.check()  # after opening: a successor replaces the file, so an earlier handle is harmless
             file.write(lines)
 
     @property
     def log_size(self) -> int:
         """The offset after which `events` finds only new ones."""
-        return self._log.stat().st_size
+        return self._log.stat().st_size if self._log.exists() else 0
 
     @property
     def _log(self) -> Path:
@@ -140,9 +177,12 @@ class Run:
 
     def events(self, offset: int = 0) -> tuple[list[Event], int]:
         """The events after a byte offset, and the offset to go on from."""
-        with self._log.open("rb") as file:
-            file.seek(offset)
-            lines = file.readlines()
+        try:
+            with self._log.open("rb") as file:
+                file.seek(offset)
+                lines = file.readlines()
+        except FileNotFoundError:
+            return [], offset
         events, end = [], offset
         for line in lines:
             offset += len(line)

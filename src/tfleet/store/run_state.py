@@ -20,6 +20,7 @@ class Trained(State):
     examples_per_second: float
     gpu: bool
     validation: dict[str, float] = {}  # the final model's metrics on the validation rows
+    unservable: str | None = None  # why the model has no export, if it has none
 
 
 class Outline(State):

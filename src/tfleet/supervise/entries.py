@@ -9,6 +9,7 @@ from tfleet.export.saved_model import export_run
 from tfleet.export.verify import verify
 from tfleet.ipc.link import Link
 from tfleet.runtime.artifact import Artifact
+from tfleet.store import Store
 from tfleet.store.run import Run
 from tfleet.supervise.requests import Evaluate, Evaluation, Export, Request, Train
 
@@ -27,14 +28,17 @@ def _evaluate(request: Evaluate) -> Evaluation:
     data = Dataset(request.data)
     with ExitStack() as stack:
         candidate = stack.enter_context(Artifact(request.artifact))
-        live = (
-            stack.enter_context(Artifact(request.live, f"version {request.live.name}"))
-            if request.live
+        live, best = (
+            stack.enter_context(Artifact.of(Store(request.store), request.job.name, number))
+            if number
             else None
+            for number in (request.live, request.best)
         )
         verify(candidate, data, request.expected, request.tolerance)
         weights = data.schema.class_weights(request.job.train.class_weight)
         scored = metrics.score(candidate, data, weights)
-        verdict = gate.judge(candidate, data, scored, live, request.job.gate, weights)
+        verdict = gate.judge(
+            candidate, data, request.job.gate, live=live, best=best, weights=weights, scored=scored
+        )
     metrics.save_sample(scored, data.schema, request.predictions)
     return Evaluation(metrics=metrics.metrics(scored.outcomes, data.schema), gate=verdict)

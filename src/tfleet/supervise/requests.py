@@ -33,7 +33,9 @@ class Evaluate(Request):
     artifact: Path
     data: Path
     job: Job
-    live: Path | None  # the version to beat
+    store: Path
+    live: int | None  # the version to beat
+    best: int | None  # an earlier and better one, which it must stay near
     expected: Path  # the answers that the artifact must give on the first training rows
     tolerance: float
     predictions: Path  # where to leave a sample of its answers
