@@ -10,10 +10,12 @@ import pytest
 
 import tfleet
 from tests import support
+from tfleet.data.dataset import Dataset
 from tfleet.errors import InputError
 from tfleet.runtime.artifact import Artifact
 from tfleet.store import Store, rollout
 from tfleet.store.listing import states
+from tfleet.store.run import Run
 
 
 def linear(task):
@@ -27,7 +29,7 @@ def linear(task):
 def train(store, data=None, *, promote=True, seed=0, **settings):
     data = support.shop() if data is None else data
     settings = {"data.drop": ["tier", "member"]} | settings
-    options = {"epochs": 15, "seed": seed, "promote": promote, "settings": settings}
+    options = {"epochs": 15, "xla": False, "seed": seed, "promote": promote, "settings": settings}
     return tfleet.train(data, "spend", model=f"{__file__}:linear", store=store, **options)
 
 
@@ -104,15 +106,16 @@ def test_mild_drift_passes_also_when_the_reference_rows_are_damaged(live):
     assert "1.npz is damaged, so the two versions' answers were compared" in result.gate["reason"]
 
 
-def test_reference_rows_are_the_test_rows_and_lie_outside_models(first):
+def test_reference_rows_are_held_out_and_lie_outside_models(first):
     store = Store.at(Path(first.export).parents[2])
     version = Artifact.of(store, "model", 1)
     rows = version.references
-    assert (rows.split, len(rows.keys)) == ("test", first.gate["rows"])
-    assert not version.trained_on(rows.keys).any()
+    tested = ~version.trained_on(rows.keys)
+    data = Dataset(Run(Path(first.run)).data)
+    assert (tested.sum(), (~tested).sum()) == (data.rows("test"), data.rows("validation"))
     with tfleet.Client("model", store=store.root) as client:
         errors = client.predict(rows.feeds)["prediction"] - rows.targets[0]
-    assert np.sqrt(np.mean(errors**2)) == pytest.approx(first.metrics["rmse"], rel=1e-4)
+    assert np.sqrt(np.mean(errors[tested] ** 2)) == pytest.approx(first.metrics["rmse"], rel=1e-4)
     assert not list(store.model("model").rglob("*.npz"))
 
 

@@ -1,5 +1,8 @@
 """Job files, names and CPU limits."""
 
+import unicodedata
+from pathlib import Path
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -8,7 +11,8 @@ from tfleet.cpus import cpu_count
 from tfleet.errors import InputError
 from tfleet.job import Job, load_job, parse_settings
 from tfleet.job.code_files import source_files
-from tfleet.names import check_name, name_from
+from tfleet.job.load import default_name
+from tfleet.names import check_name, distinct_name_from, name_from
 
 
 @pytest.fixture
@@ -72,8 +76,36 @@ def test_only_the_modules_that_the_model_imports_are_its_code(load, tmp_path):
     }
 
 
+@pytest.mark.parametrize(
+    "text", [",", "|", "\t", " ", "-", "#", "*", ">", ":", "%Y", "a: b", "a #1", "@", "'", "["]
+)
+def test_a_bare_setting_is_the_text_that_it_is(text):
+    assert parse_settings([f"key={text}"]) == {"key": text}
+
+
+def test_other_settings_are_yaml():
+    given = {
+        "-200": -200,
+        "[]": [],
+        "[a, 1]": ["a", 1],
+        "{a: 1e-3}": {"a": 0.001},
+        "'7'": "7",
+        "": None,
+        "true": True,
+    }
+    assert {text: parse_settings([f"key={text}"])["key"] for text in given} == given
+
+
+def test_default_names_tell_files_apart_in_any_script():
+    assert [default_name(Path(file)) for file in ("Sales 2024.csv.gz", "café.csv")] == ["sales-2024", "cafe"]
+    files = ["北京.csv", "上海.csv", "北京 2024.csv", "上海 2024.csv", "Москва.csv", "Киев.csv"]
+    assert len({default_name(Path(file)) for file in files}) == len(files)
+    assert default_name(Path("がく.csv")) == default_name(Path(unicodedata.normalize("NFD", "がく.parquet")))
+
+
 @given(st.text())
 def test_any_file_name_gives_a_valid_model_name(text):
+    assert check_name(distinct_name_from(text))
     assert check_name(name_from(text)) == name_from(name_from(text))
 
 

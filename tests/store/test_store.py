@@ -12,13 +12,14 @@ from hypothesis import strategies as st
 from tfleet.errors import InputError, TfleetError
 from tfleet.ipc.messages import Note
 from tfleet.store import Store, files, rollout, versions
+from tfleet.store.listing import states
 from tfleet.store.retention import prune
 from tfleet.store.run import Run
 
 
-def add(store):
+def add(store, **verdict):
     store.create()
-    verdict = versions.Verdict(passed=True, reason="")
+    verdict = versions.Verdict(**{"passed": True, "reason": ""} | verdict)
     record = versions.Record(
         created=datetime.now(UTC), run=1, job={}, data="", code={}, libraries={}, metrics={}, gate=verdict
     )
@@ -56,6 +57,25 @@ def test_whatever_is_served_or_next_to_be_exists(actions):
             assert {*state.history["m"], *state.canary.values()} <= set(versions.numbers(store, "m"))
             assert f"versions: {state.live['m']} " in store.config.read_text()
             assert f"versions: {(state.live | state.canary)['m']} " in store.canary_config.read_text()
+
+
+def test_pruning_keeps_what_waits_and_the_best_of_the_chain(store):
+    store = Store.at(store)
+    for best in (None, 1, 1, 1):
+        rollout.promote(store, "m", add(store, best=best))
+    rollout.promote(store, "m", add(store))
+    rollout.rollback(store, "m")
+    for verdict in ({}, {"passed": False}, {"passed": False, "held": True}, {"passed": False}):
+        add(store, **verdict)
+    assert prune(store, "m", 1) == [2, 5, 7]
+    assert states(store, "m") == {
+        1: "replaced",
+        3: "replaced",
+        4: "live",
+        6: "waiting",
+        8: "held",
+        9: "refused",
+    }
 
 
 def test_publishers_at_once_get_distinct_numbers(store):

@@ -4,23 +4,25 @@ They rest on mean squared errors, which are steadier than accuracy.
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
+from tfleet.evaluate.metrics import joined
 from tfleet.features.schema import Schema
 from tfleet.features.targets.target import ClassCounts, Outcome, Target
 
 STANDARD_ERRORS = 2
 # A model that knows nothing reaches this on about 1% of test sets at the very most.
 _EVIDENCE = 2.33
-# The allowance for noise, as shares of the other version's error. Two seeds differ by the lower one even on
-# endless rows. The cap is there because a few ruined rows make their own standard error large.
-_LEAST_NOISE, _MOST_NOISE = 0.05, 0.25
-_MOST_NOISE_OF_CONSTANT = 0.04
-# The share of the live version's skill that may go on its own rows, as the world drifts away from them.
-_LEAST_DRIFT, _MOST_DRIFT = 0.04, 0.15
+# Two seeds differ however many rows there are, so the allowance for noise is at least the smaller of these
+# shares of the other version's error and of a constant's.
+_SEED_NOISE, _SEED_NOISE_OF_CONSTANT = 0.15, 0.02
+# A few ruined rows make their own standard error large, so it is capped by what sound versions show: a share
+# of the other version's error that falls with the root of the rows.
+_MOST_NOISE, _NOISE_OF_ONE_ROW = 0.3, 1.3
+_MOST_DRIFT = 0.03  # of a constant's error: what may be lost on old rows, as the world moves away from them
 _FOUND_RECALL = 0.2  # from here on, a version finds a class
 
 
@@ -86,6 +88,10 @@ class Errors:
     def _is_root(self) -> bool:
         return self.target is not None and self.target.error_metric == "rmse"
 
+    def joined(self, other: "Errors") -> "Errors":
+        [outcome] = joined([[self.outcome], [other.outcome]])
+        return replace(self, outcome=outcome)
+
     def beats_constant(self) -> bool:
         """By the likelihood ratio, which a few rows can satisfy, or else row by row."""
         if not self.mean < self.constant:
@@ -128,14 +134,23 @@ class Comparison:
         return self.new.constant
 
     def noise_allowance(self) -> float:
-        cap = min(_MOST_NOISE * self.old.mean, _MOST_NOISE_OF_CONSTANT * self.constant)
-        if len(self.old.classes.actual) and not (self.old.target and self.old.target.shape):
-            cap = max(cap, min(1 / self.old.rows, 0.1 * self.constant))  # half of one wrong answer
-        return min(max(self.noise, _LEAST_NOISE * self.old.mean), cap)
+        old, rows = self.old.mean, self.old.rows
+        least = min(_SEED_NOISE * old, _SEED_NOISE_OF_CONSTANT * self.constant)
+        most = min(_MOST_NOISE, _NOISE_OF_ONE_ROW / math.sqrt(rows)) * old
+        if self.old.target and self.old.target.classes and not self.old.target.shape:
+            most = max(most, min(1 / rows, 0.1 * self.constant))  # half of one wrong answer
+        return max(least, min(self.noise, most))
 
-    def drift_allowance(self) -> float:
-        skill = self.constant - self.old.mean
-        return max(min(max(self.noise, _LEAST_DRIFT * skill), _MOST_DRIFT * skill), self.noise_allowance())
+    def widest_allowance(self) -> float:
+        return _MOST_NOISE * self.old.mean
+
+    def drift_allowance(self, gain: float = math.inf) -> float:
+        """On old rows, for a version that has a `gain` on new ones."""
+        noise = self.noise_allowance()
+        return max(noise, min(noise + 2 * gain, _MOST_DRIFT * self.constant))
+
+    def joined(self, other: "Comparison") -> "Comparison":
+        return Comparison(self.new.joined(other.new), self.old.joined(other.old))
 
     def tolerated(self, tolerance: float) -> float:
         """The rise in error that makes the metric larger by this share."""

@@ -1,5 +1,6 @@
 """Decides whether a verified export is good enough to serve."""
 
+import math
 from collections.abc import Iterator
 from functools import cached_property
 
@@ -10,11 +11,12 @@ from tfleet.errors import TfleetError
 from tfleet.evaluate import meaning
 from tfleet.evaluate.comparison import Comparison, Errors
 from tfleet.evaluate.interface import breaking_changes
-from tfleet.evaluate.metrics import Scored, joined, metrics, score, score_requests
+from tfleet.evaluate.metrics import Scored, metrics, score, score_requests
 from tfleet.evaluate.requirements import unmet
+from tfleet.evaluate.revised_rows import revised_rows
 from tfleet.job.gate import GateSpec
 from tfleet.runtime.artifact import Artifact
-from tfleet.runtime.references import References
+from tfleet.runtime.references import ENOUGH_ROWS, References
 from tfleet.store.versions import Verdict
 
 _FEW_ROWS = 30
@@ -52,11 +54,12 @@ def judge(
     verdict = _deciding(verdicts)
     if live and verdict.passed:
         verdict = judge.against_best(verdict, live, best)
-    return verdict.model_copy(update={"reason": "; ".join([verdict.reason, *judge.notes])})
+    remarks = (verdict.reason, judge.drift if verdict.passed else "", judge.damage)
+    return verdict.model_copy(update={"reason": "; ".join(filter(None, remarks))})
 
 
 def _deciding(verdicts: list[Verdict]) -> Verdict:
-    return min(verdicts, key=lambda verdict: verdict.passed)
+    return min(verdicts, key=lambda verdict: (verdict.passed, not verdict.held))
 
 
 class _Judge:
@@ -66,7 +69,7 @@ class _Judge:
         self._candidate, self._data, self._tolerance, self._weights = candidate, data, spec.tolerance, weights
         self._split = "test" if data.rows("test") else "validation"
         self._compared: dict[Artifact, list[Comparison]] = {}
-        self.test, self.notes = test, list[str]()
+        self.test, self.damage, self.drift = test, "", ""
 
     @cached_property
     def _validation(self) -> Scored:
@@ -88,54 +91,60 @@ class _Judge:
             )
         if not errors.mean < errors.constant:
             return verdict.model_copy(update={"passed": False})
-        both = self._errors(joined(self.test, self._validation))[errors.index]
-        if both.beats_constant():
+        more = self._errors(self._validation)
+        if more and (both := errors.joined(more[errors.index])).beats_constant():
             return _adding(verdict, f"with the validation rows, {both.rows:,} in all, that is beyond chance")
         return _adding(verdict, "so small a lead on so few rows could be chance", passed=False)
 
     def against_live(self, live: Artifact) -> Iterator[Verdict]:
-        today = self._today(live)
-        # The worst target first, because a pass quotes the first verdict.
-        for pair in sorted(today, key=lambda pair: not pair.rise > 0):
-            yield self._within_noise(pair, live, f"{self._split} rows")
-        try:
-            references = live.references
-        except TfleetError as error:
-            references = None
-            self.notes.append(f"{error}, so the two versions' answers were compared instead")
-        if references:
-            yield from self._on_references(live, references, today)
-            return
-        if change := meaning.changed_answers(self._candidate, live, self._data, today):
-            yield Verdict(passed=False, held=True, reason=f"{_CHANGED}: {change}", against=live.label)
-        if not today:
-            rows = References.of(self._data, "train", live.schema)
-            yield from self._on_references(live, rows, today)
-
-    def _on_references(self, live: Artifact, rows: References, today: list[Comparison]) -> Iterator[Verdict]:
         """Today's rows cannot show that today's labels are broken. The live version's rows can."""
-        new, old = (score_requests(each, rows.requests(), self._weights) for each in (self._candidate, live))
-        held_out = rows.split != "train"
-        # Neither version should have the advantage of having trained on a row, or else both should.
-        fair = self._candidate.trained_on(rows.keys) != held_out
-        fair = fair if fair.sum() >= min(_FEW_ROWS, len(fair) / 2) else np.ones_like(fair)
-        where = f"rows that {live.label} {'held out' if held_out else 'trained on'}"
-        for pair in self._pairs(self._with_constant(new), old, fair):
-            now = today[pair.new.index] if today else None
-            drifted = now is not None and -now.rise > min(now.noise, now.noise_allowance())
-            if drifted and not pair.old.mean < pair.constant:
-                continue  # there is no skill to lose
-            if held_out and not drifted and (now is None or pair.new.rows > 2 * now.new.rows):
-                yield self._within_noise(pair, live, where)
-                continue
-            allowance = pair.drift_allowance() if drifted or held_out else _on_training_rows(pair)
-            allowance = max(allowance, pair.tolerated(self._tolerance or 0))
-            verdict = self._within(pair, allowance, live, where)
-            if drifted and not verdict.passed:
-                moved = meaning.moved_target(self._candidate, live, pair.new.index)
-                reason = "; ".join(filter(None, [f"{_CHANGED}: {verdict.reason}", moved]))
-                verdict = verdict.model_copy(update={"held": True, "reason": reason})
-            yield verdict
+        today = self._today(live)
+        try:
+            rows = live.references
+        except TfleetError as error:
+            rows = None
+            self.damage = f"{error}, so the two versions' answers were compared instead"
+        if not rows and (change := meaning.changed_answers(self._candidate, live, self._data, today)):
+            yield Verdict(passed=False, held=True, reason=f"{_CHANGED}: {change}", against=live.label)
+        if not rows and not today:
+            rows = References.of(self._data, live.schema, held_out=False)
+        earlier, unrevised = self._earlier(live, rows) if rows else ([], [])
+        held_out = rows is not None and rows.held_out
+        # A target that is worse comes first, because a pass quotes the first verdict.
+        for now in sorted(today, key=lambda pair: not pair.rise > 0):
+            allowance = self._allowance(now)
+            both = now.joined(earlier[now.new.index]) if held_out else None
+            if self._tolerance is None and both and both.rise <= both.noise_allowance():
+                # The live version's rows speak for the candidate. If rows were revised, today's favour the
+                # live version, which has trained on many of them.
+                allowance = max(
+                    allowance, min(math.inf if unrevised else 2 * allowance, now.widest_allowance())
+                )
+            yield self._within(now, allowance, live, f"{self._split} rows")
+        for then in earlier:
+            gain = -today[then.new.index].rise if today else 0
+            if not held_out:  # fitting training rows less closely need be no fault; twice the error is
+                allowance = min(then.drift_allowance(), then.old.mean + 2 * max(gain, 0))
+            else:
+                allowance = then.drift_allowance(gain) if today else self._allowance(then)
+            where = f"rows that {live.label} {'held out' if held_out else 'trained on'}"
+            yield self._on_its_rows(live, then, today, allowance, where)
+        for then in unrevised:
+            yield self._on_its_rows(live, then, today, then.drift_allowance(), "rows that neither trained on")
+
+    def _on_its_rows(
+        self, live: Artifact, then: Comparison, today: list[Comparison], allowance: float, where: str
+    ) -> Verdict:
+        allowance = max(allowance, then.tolerated(self._tolerance or 0))
+        verdict = self._within(then, allowance, live, where)
+        if verdict.passed and today and then.rise > max(then.noise_allowance(), self._allowance(then)):
+            loss = self._verdict(then.new, then.old.mean, live.label, where, passed=True).reason
+            self.drift = self.drift or f"the data has drifted a little: {loss}"
+        if verdict.passed or not today or not meaning.has_changed(today[then.new.index], then):
+            return verdict
+        moved = meaning.moved_target(self._candidate, live, then.new.index)
+        reason = "; ".join(filter(None, [f"{_CHANGED}: {verdict.reason}", moved]))
+        return verdict.model_copy(update={"held": True, "reason": reason})
 
     def against_best(self, verdict: Verdict, live: Artifact, best: Artifact | None) -> Verdict:
         """Small steps down must not add up. A pass names the version that the next one has to stay near."""
@@ -143,7 +152,7 @@ class _Judge:
             best = live
         pairs = self._today(best)
         for pair in pairs:
-            if not pair.rise <= 2 * self._allowance(pair):
+            if best is not live and not pair.rise <= 2 * self._allowance(pair):
                 refusal = self._verdict(
                     pair.new, pair.old.mean, best.label, f"{self._split} rows", passed=False
                 )
@@ -158,6 +167,23 @@ class _Judge:
             old = score(other, self._data, self._weights, self._split)
             self._compared[other] = self._pairs(new, old, ~other.trained_on(old.keys))
         return self._compared[other]
+
+    def _earlier(self, live: Artifact, rows: References) -> tuple[list[Comparison], list[Comparison]]:
+        """Both on the live version's rows, and again without any that the candidate saw in another form.
+
+        Either neither has trained on the rows, or both have.
+        """
+        new, old = (score_requests(each, rows.requests(), self._weights) for each in (self._candidate, live))
+        fair = self._candidate.trained_on(rows.keys) != rows.held_out
+        if rows.held_out and fair.sum() < min(ENOUGH_ROWS, len(fair)):
+            for batch in self._data.requests("validation"):
+                fair |= np.isin(rows.keys, batch.keys)
+        if fair.sum() < min(_FEW_ROWS, len(fair) / 2):
+            fair[:] = True  # this favours the candidate, and still shows a great loss
+        unrevised = fair & ~revised_rows(rows, self._data, live.schema) if rows.held_out else fair
+        again = _FEW_ROWS <= unrevised.sum() < 0.8 * fair.sum()
+        new = self._with_constant(new)
+        return self._pairs(new, old, fair), self._pairs(new, old, unrevised) if again else []
 
     def _with_constant(self, scored: Scored) -> Scored:
         """An autoencoder's constant is the mean training row, whose error is known only on today's rows."""
@@ -178,9 +204,6 @@ class _Judge:
 
     def _allowance(self, pair: Comparison) -> float:
         return pair.noise_allowance() if self._tolerance is None else pair.tolerated(self._tolerance)
-
-    def _within_noise(self, pair: Comparison, other: Artifact, where: str) -> Verdict:
-        return self._within(pair, self._allowance(pair), other, where)
 
     def _within(self, pair: Comparison, allowance: float, other: Artifact, where: str) -> Verdict:
         verdict = self._verdict(pair.new, pair.old.mean, other.label, where, passed=pair.rise <= allowance)

@@ -1,4 +1,4 @@
-"""Signs that the data's meaning has changed, for a live version that kept no rows of its own."""
+"""Signs that the data's meaning has changed since the live version was trained."""
 
 import numpy as np
 
@@ -11,6 +11,12 @@ _MOST_DISAGREEMENT = 0.1  # as a share of the variance of the live version's ans
 _MOST_SURPRISE = 0.5  # as a share of a constant's error
 
 
+def has_changed(now: Comparison, then: Comparison) -> bool:
+    """Of a candidate that loses on the live version's rows: whether that version is lost on today's."""
+    surprise = now.old.mean - then.old.mean
+    return -now.rise > now.noise_allowance() or surprise > max(then.old.mean, _MOST_SURPRISE * then.constant)
+
+
 def moved_target(candidate: Artifact, live: Artifact, index: int) -> str | None:
     targets = candidate.schema.targets
     return targets[index].moved_from(live.schema.targets[index]) if targets else None
@@ -19,8 +25,8 @@ def moved_target(candidate: Artifact, live: Artifact, index: int) -> str | None:
 def changed_answers(
     candidate: Artifact, live: Artifact, data: Dataset, today: list[Comparison]
 ) -> str | None:
-    """Different answers alone may be better ones. They are a sign if the targets have changed as well."""
-    rows = References.of(data, schema=live.schema)
+    """For a live version that kept no rows. Other answers may be better ones, so they need a second sign."""
+    rows = References.of(data, live.schema)
     replies = [
         [each.run(batch.signature, batch.feeds) for batch in rows.requests()] for each in (candidate, live)
     ]

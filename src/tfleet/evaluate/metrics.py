@@ -43,12 +43,8 @@ class Answering(Protocol):
     def run(self, signature: str, feeds: Mapping[str, np.ndarray]) -> Mapping[str, np.ndarray]: ...
 
 
-def joined(*parts: Scored) -> Scored:
-    found = _joined(part.outcomes for part in parts if part.outcomes)
-    return Scored(np.concatenate([part.keys for part in parts]), found, {})
-
-
-def _joined(parts: Iterable[list[Outcome]]) -> list[Outcome]:
+def joined(parts: Iterable[list[Outcome]]) -> list[Outcome]:
+    """The outcomes of each target over all parts."""
     return [
         Outcome(**{key: np.concatenate([vars(part)[key] for part in target]) for key in vars(target[0])})
         for target in zip(*parts, strict=True)
@@ -67,7 +63,7 @@ def outcomes(
             for index, target in enumerate(schema.targets)
         ]
 
-    return _joined(compare(*part) for part in parts)
+    return joined(compare(*part) for part in parts)
 
 
 def score(

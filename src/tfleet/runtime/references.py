@@ -4,6 +4,7 @@ import json
 import zipfile
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 from typing import Self
 
@@ -16,6 +17,7 @@ from tfleet.features.schema import Schema
 from tfleet.store import files
 
 MOST_ROWS, MOST_BYTES = 10_000, 32 << 20
+ENOUGH_ROWS = 2000  # for the noise of a comparison to be below its least allowance
 _REQUEST_BYTES = 4 << 20
 
 
@@ -23,37 +25,35 @@ _REQUEST_BYTES = 4 << 20
 class References:
     """They need neither the source files nor the prepared data."""
 
-    split: str  # that they were taken from
+    held_out: bool  # else they are training rows
     signature: str
     feeds: dict[str, np.ndarray]
     targets: list[np.ndarray]
     keys: np.ndarray
 
     @classmethod
-    def of(cls, data: Dataset, split: str | None = None, schema: Schema | None = None) -> Self:
-        """Rows from all over a split: by default the test rows, or else the next best that the data has."""
-        split = split or next(name for name in ("test", "validation", "train") if data.rows(name))
+    def of(cls, data: Dataset, schema: Schema | None = None, *, held_out: bool = True) -> Self:
+        """Test rows, with validation rows if they are few. Training rows only if the data has no others."""
+        splits = ["test", "validation"] if data.rows("test") < ENOUGH_ROWS else ["test"]
+        held_out = held_out and any(map(data.rows, splits))
+        splits = splits if held_out else ["train"]
         # At random, because a stride could fall in step with the order of the rows.
-        total = data.rows(split)
+        total = sum(map(data.rows, splits))
         chosen = np.random.default_rng(0).choice(total, min(total, MOST_ROWS), replace=False)
         parts, start, most = [], 0, MOST_ROWS
-        for batch in data.requests(split, schema):
+        for batch in chain.from_iterable(data.requests(split, schema) for split in splits):
             rows = len(batch.keys)
             size = sum(_bytes(_compact(array)) for array in (*batch.feeds.values(), *batch.targets))
             most = min(most, max(1, MOST_BYTES * rows // size))
             ranks = np.flatnonzero((chosen[:most] >= start) & (chosen[:most] < start + rows))
             places = chosen[ranks] - start
-            arrays = (
-                ranks,
-                batch.keys[places],
-                *(a[places] for a in (*batch.feeds.values(), *batch.targets)),
-            )
-            parts.append(arrays)
+            arrays = (batch.keys, *batch.feeds.values(), *batch.targets)
+            parts.append([ranks, *(array[places] for array in arrays)])
             start += rows
         ranks, *columns = map(np.concatenate, zip(*parts, strict=True))
         keys, *values = (column[ranks < most] for column in columns)
         feeds = dict(zip(batch.feeds, values, strict=False))
-        return cls(split, batch.signature, feeds, values[len(feeds) :], keys)
+        return cls(held_out, batch.signature, feeds, values[len(feeds) :], keys)
 
     def requests(self) -> Iterator[RequestBatch]:
         step = max(1, _REQUEST_BYTES * len(self.keys) // sum(map(_bytes, self.feeds.values())))
@@ -63,7 +63,7 @@ class References:
 
     def save(self, path: Path) -> None:
         values = [*self.feeds.values(), *self.targets]
-        about = {"split": self.split, "signature": self.signature, "inputs": list(self.feeds)}
+        about = {"held_out": self.held_out, "signature": self.signature, "inputs": list(self.feeds)}
         about["dtypes"] = [array.dtype.name for array in values]
         arrays = {f"values-{place}": _compact(array) for place, array in enumerate(values)}
         files.write_arrays(path, arrays | {"about": np.array(json.dumps(about)), "keys": self.keys})
@@ -77,7 +77,7 @@ class References:
         except (zipfile.BadZipFile, EOFError, KeyError, ValueError, NotImplementedError):
             raise TfleetError(f"{path} is damaged") from None
         feeds = dict(zip(about["inputs"], values, strict=False))
-        return cls(about["split"], about["signature"], feeds, values[len(feeds) :], keys)
+        return cls(about["held_out"], about["signature"], feeds, values[len(feeds) :], keys)
 
 
 def _bytes(array: np.ndarray) -> int:
