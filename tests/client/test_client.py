@@ -19,7 +19,7 @@ from hypothesis import strategies as st
 import tfleet
 from tests.serve import servers
 from tests.support import wait_for
-from tfleet.client import AsyncClient, Client, inputs
+from tfleet.client import AsyncClient, Client, array_inputs
 from tfleet.client.model import in_order
 from tfleet.errors import InputError, TfleetError
 from tfleet.store import rollout
@@ -118,7 +118,7 @@ def test_a_model_that_tfleet_did_not_make(tiny):
 
 
 def test_a_large_input_comes_back_in_order(tiny):
-    x = np.arange(12 * inputs.CHUNK_ROWS + 5)
+    x = np.arange(12 * array_inputs.CHUNK_ROWS + 5)
     np.testing.assert_array_equal(tiny.predict(x, signature="identity")["y"], x)
 
 

@@ -87,7 +87,7 @@ def test_the_split_follows_the_rows_and_rows_without_a_target_go(npz, prepared):
         ({"x": Y + 2**40, "y": Y}, {}, "Expected a whole number from"),
         ({"x": X.astype(object), "y": Y}, {}, "pickled Python objects"),
         ({"x": X.astype(str), "y": Y}, {}, "Expected numbers"),
-        ({"x": X, "y": X}, {"task": "classification"}, "one class for each row"),
+        ({"x": X, "y": X}, {"task": "classification"}, "Classification needs whole numbers"),
         ({"x": IMAGES, "y": Y}, {"image": {"height": 6, "width": 8}}, "Arrays are not resized"),
         ({"x": IMAGES / 255, "y": Y}, {"image": {"height": 8, "width": 6}}, "whole number from 0 to 255"),
         ({"x_train": X, "y_train": Y, "x_test": X[:, :2], "y_test": Y}, {}, "Expected the same in both"),

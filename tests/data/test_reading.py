@@ -21,7 +21,7 @@ from tfleet.cells.text import as_text
 from tfleet.data.readers import delimited
 from tfleet.data.readers.table_files import open_table
 from tfleet.errors import InputError
-from tfleet.features.requests import to_feeds
+from tfleet.features import requests
 
 KINDS = {"net size": "number", "town": "category", "code": "category", "day": "date"}
 CLEAN = """net size,town,code,day,y
@@ -77,8 +77,17 @@ SAVED_AS = {
     "day first": with_days("31/01/2024", "01/02/2024", "25/12/2023"),
     "month first": with_days("1/31/24 12:00 AM", "2/1/24", "12/25/23"),
     "named months": with_days("31 Jan 2024", '"February 1, 2024"', "25.12.2023"),
-    "zones": with_days("2024-01-31T00:00:00Z", "2024-02-01T00:00:00.250+01:00", "2023/12/25"),
+    "fractions and slashes": with_days("2024-01-31T00:00:00", "2024-02-01T00:00:00.250", "2023/12/25"),
+    "a month alone": with_days("2024-01-31", "Feb 2024", "2023-12-25"),
+    "units": CLEAN.replace(",y\n", ",y\n(m2),,,,EUR\n"),
+    "cp1252": CLEAN.encode("cp1252"),
+    "unicode text": CLEAN.replace(",", "\t").encode("utf-16"),
+    "empty last fields left off": CLEAN.replace(",y\n", ",y,spare\n").replace(",2.5", ",2.5,"),
 }
+
+
+def to_feeds(rows, kinds):
+    return requests.to_feeds(rows, requests.described(kinds))
 
 
 def feeds(path, kinds=KINDS, **reading):
@@ -103,12 +112,12 @@ def test_compressed_files(name, pack, write):
         feeds(write(pack(CLEAN.encode())[:-20], name))
 
 
-@pytest.mark.parametrize("encoding", ["cp1252", "utf-16"])
-def test_another_encoding_is_named_by_the_user(encoding, write):
-    path = write(CLEAN.encode(encoding))
+@pytest.mark.parametrize(("encoding", "town"), [("cp1251", "Москва"), ("shift_jis", "さいたま")])
+def test_an_encoding_that_would_be_garbled_is_asked_for(encoding, town, write):
+    path = write(CLEAN.replace("Zürich", town).encode(encoding))
     with pytest.raises(InputError, match=r"is not utf-8 text.*data\.encoding"):
         feeds(path)
-    np.testing.assert_equal(feeds(path, encoding=encoding), EXPECTED)
+    assert feeds(path, encoding=encoding)["town"][0] == town
 
 
 @pytest.mark.parametrize(
@@ -181,7 +190,7 @@ def test_limits(write):
     for above in ("", "a,b\n1,2\n"):
         with pytest.raises(InputError, match="row past the limit"):
             feeds(write(above + "1," + "x" * 3 * delimited.MAX_ROW_BYTES + "\n"), {"a": "number"})
-    with pytest.raises(InputError, match="Save the sheet as CSV"):
+    with pytest.raises(InputError, match="as a workbook"):
         open_table(write(b"PK", "book.xlsx"))
 
 

@@ -223,7 +223,7 @@ def test_prepared_data_is_reused_until_content_or_settings_change(frame, prepare
     text = frame().to_csv(index=False)
     first = prepared(path := write(text), "price")
     with monkeypatch.context() as patch:
-        patch.setattr(cache, "_build", None)
+        patch.setattr(cache, "build", None)
         assert prepared(write(text, "elsewhere/copy.csv"), "price").path == first.path
     assert prepared(path, "price", drop="day").path != first.path
     before = path.stat()
@@ -235,15 +235,15 @@ def test_prepared_data_is_reused_until_content_or_settings_change(frame, prepare
 
 
 def test_a_failed_or_overtaken_preparation(frame, prepared, write, monkeypatch, tmp_path):
-    path, build, folder = write(frame().to_csv(index=False)), cache._build, tmp_path / "store" / "data"
+    path, build, folder = write(frame().to_csv(index=False)), cache.build, tmp_path / "store" / "data"
 
     def after_building(action):
         def wrapped(*arguments):
             build(*arguments)
-            monkeypatch.setattr(cache, "_build", build)
+            monkeypatch.setattr(cache, "build", build)
             action()
 
-        monkeypatch.setattr(cache, "_build", wrapped)
+        monkeypatch.setattr(cache, "build", wrapped)
 
     def fill_disk():
         raise OSError(28, "No space left on device")

@@ -1,9 +1,6 @@
 """A table from a text file, a Parquet file or memory, read in batches by training and prediction alike."""
 
-import difflib
-import re
-from collections import defaultdict
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -13,6 +10,8 @@ import numpy as np
 import pyarrow as pa
 
 from tfleet.cells import dates, numerals
+from tfleet.cells.header import Header
+from tfleet.cells.missing import Markers
 from tfleet.cells.text import (
     as_text,
     holds,
@@ -20,68 +19,41 @@ from tfleet.cells.text import (
     is_text,
     listing,
     matches,
-    normalize_name,
     normalize_text,
 )
 from tfleet.errors import InputError
 
 MAX_COLUMNS = 10_000
-_NO_HEADER = " If its first row does name the columns, set data.header to true."
 
 
 @dataclass(frozen=True)
 class Reading:
     """How a file is written, for when it cannot show that itself."""
 
-    encoding: str = "utf-8"
+    encoding: str | None = None
     separator: str | None = None
     decimal: str | None = None
     dates: str | None = None
     header: bool | None = None
+    sheet: str | None = None
 
 
-class Header:
-    """Finds names despite letter case, spaces and order."""
+@dataclass(frozen=True)
+class Layout:
+    """How a model's training file was written. A new file is read so, unless it plainly differs."""
 
-    def __init__(self, names: list[str], source: str, noun: str = "column"):
-        self.names = [re.sub(r'^ +"(.*)"$', r"\1", name).strip() for name in names]  # as after ", "
-        self._source, self._noun = source, noun
-        self._alike: dict[str, list[int]] = defaultdict(list)
-        for place, name in enumerate(self.names):
-            self._alike[normalize_name(name)].append(place)
-
-    def __contains__(self, name: str) -> bool:
-        return normalize_name(name) in self._alike
-
-    def places(self, names: Collection[str]) -> dict[str, int]:
-        """As `find` for each name, but the error names all that are missing."""
-        if len(missing := [name for name in names if name not in self]) > 1:
-            raise InputError(f"{self._source} has no {self._noun}s {listing(missing)}. {self._contents}")
-        return {name: self.find(name) for name in names}
-
-    @property
-    def _contents(self) -> str:
-        known = listing([name for name in self.names if name]) or "none"
-        return f"It has: {known}." + (_NO_HEADER if self.names[:1] == ["column_1"] else "")
-
-    def find(self, name: str) -> int:
-        alike = self._alike.get(normalize_name(name), [])
-        found = [place for place in alike if self.names[place] == name.strip()] or alike
-        if len(found) > 1:
-            places = " and ".join(str(place + 1) for place in found[:5])
-            raise InputError(f"{self._source}: {self._noun}s {places} are both named {name!r}. Rename one.")
-        if not found:
-            close = difflib.get_close_matches(name, self.names, 1)
-            raise InputError(
-                f"{self._source} has no {self._noun} {name!r}. "
-                + (f"The closest is {close[0]!r}. " if close else "")
-                + self._contents
-            )
-        return found[0]
+    encoding: str = "utf-8"
+    separator: str | None = None
+    header: bool = True
+    columns: int = 0  # how many a file without a header had
+    targets: tuple[int, ...] = ()  # the places of its targets, which a new file may leave out
 
 
 class TextFile(Protocol):
+    encoding: str
     separator: str
+    has_header: bool
+    notes: list[str]
 
     def line(self, row: int) -> int: ...
 
@@ -101,9 +73,11 @@ class Table:
             raise too_wide(source, len(header))
         self.source, self.header, self.columns = source, header, Header(header, source)
         self.separator = file.separator if file else ","
-        self._read, self._reading, self._file = read, reading or Reading(), file
-        self._marks: dict[int, str] = {}
-        self._orders: dict[int, str | None] = {}
+        self._read, self._reading, self.file = read, reading or Reading(), file
+        self.notes = file.notes if file else []  # on what was skipped or assumed
+        self.constants: list[str] = []  # the columns that are not in the file itself
+        self.marks: dict[int, str] = {}
+        self.orders: dict[int, str | None] = {}
 
     def batches(self) -> Iterator["Batch"]:
         start = 0
@@ -111,25 +85,43 @@ class Table:
             yield Batch(self, cells, start)
             start += cells.num_rows
 
-    def place(self, row: int) -> str:
-        return f"{self.source}, " + (f"line {self._file.line(row)}" if self._file else f"row {row + 1}")
+    def with_constants(self, values: dict[str, str | None]) -> "Table":
+        """The table with further columns, each of one value."""
 
-    def decimal_mark(self, column: int, cells: pa.Array) -> str | None:
-        """A column's own cells decide, and failing that the other columns."""
-        if known := self._reading.decimal or self._marks.get(column):
+        def read() -> Iterator[pa.RecordBatch]:
+            for cells in self._read():
+                added = [pa.repeat(pa.scalar(value, pa.string()), len(cells)) for value in values.values()]
+                yield pa.record_batch([*cells.columns, *added], [*self.header, *values])
+
+        table = Table(self.source, [*self.header, *values], read, self._reading, self.file)
+        table.notes, table.constants = self.notes, list(values)
+        return table
+
+    def place(self, row: int) -> str:
+        return f"{self.source}, " + (f"line {self.file.line(row)}" if self.file else f"row {row + 1}")
+
+    def decimal_mark(self, column: int, cells: pa.Array, trained: str | None = None) -> str | None:
+        """A column's own cells decide; failing that the other columns, or the mark it was `trained` with."""
+        if known := self._reading.decimal or self.marks.get(column):
             return known
-        if holds(cells, ","):
-            mark = numerals.decimal_mark(cells) or self._usual_mark
-        elif not holds(cells, "."):
+        if not holds(cells, ",") and not holds(cells, "."):
             return None
-        elif self._file and numerals.may_be_thousands(cells, least=1 if self.separator == ";" else 30):
+        if trained == "." and self.separator == "," and not holds(cells, ","):
+            mark: str | None = "."
+        elif trained:
+            # A point proves little where commas are free to mark decimals: it may be in a code or a version.
+            weak = self._usual_mark == "." != trained and (self.separator != "," or not self.file)
+            mark = numerals.decimal_mark(cells) or (None if weak else self._usual_mark or trained)
+        elif holds(cells, ",") or (
+            self.file and numerals.may_be_thousands(cells, least=1 if self.separator == ";" else 30)
+        ):
             mark = numerals.decimal_mark(cells) or self._usual_mark
         elif self.separator != "," and self._usual_mark == ",":
             mark = numerals.decimal_mark(cells) or ","
         else:
             mark = "."
         if mark:
-            self._marks[column] = mark
+            self.marks[column] = mark
         return mark
 
     @cached_property
@@ -138,12 +130,12 @@ class Table:
         marks = {numerals.decimal_mark(cells) for cells in head.columns if is_text(cells)} - {None}
         return marks.pop() if len(marks) == 1 else None
 
-    def date_order(self, column: int) -> str | None:
+    def date_order(self, column: int, trained: str | None = None) -> str | None:
         """Looks through the whole file if it must: sorted dates can take long to pass the 12th."""
-        if column not in self._orders:
+        if column not in self.orders:
             shown = (dates.order_shown(cells.column(column)) for cells in self._read())
-            self._orders[column] = self._reading.dates or next(filter(None, shown), None)
-        return self._orders[column]
+            self.orders[column] = self._reading.dates or next(filter(None, shown), trained)
+        return self.orders[column]
 
 
 @dataclass(frozen=True)
@@ -156,15 +148,26 @@ class Batch:
 
     def column(self, column: int) -> pa.Array:
         cells = self.cells.column(column)
-        if not is_plain(cells.type):
+        if not is_plain(cells.type) and cells.type != dates.PARSED:
             name = self.table.columns.names[column]
             raise InputError(f"{self.table.source}: column {name!r} holds {cells.type}, not single values.")
         return cells
 
-    def numbers(self, column: int, *, strict: bool = True, advice: str = "") -> np.ndarray:
+    def without(self, column: int, missing: Markers) -> "Batch":
+        """The batch with null in place of one column's words for a missing value."""
+        cells = self.cells.column(column)
+        if (emptied := missing.without_words(cells)) is cells:
+            return self
+        return Batch(
+            self.table, self.cells.set_column(column, self.cells.schema.names[column], emptied), self.start
+        )
+
+    def numbers(
+        self, column: int, *, strict: bool = True, advice: str = "", trained: str | None = None
+    ) -> np.ndarray:
         """float64 within float32's range, with NaN for a missing value."""
         cells = self.column(column)
-        mark = self.table.decimal_mark(column, cells) if is_text(cells) else None
+        mark = self.table.decimal_mark(column, cells, trained) if is_text(cells) else None
         values = numerals.parse(cells, mark)
         if not (bad := np.abs(values) > numerals.LARGEST).any():
             return values
@@ -177,17 +180,25 @@ class Batch:
         expected = "a finite number" + (" with a decimal comma" if mark == "," else "")
         raise self.fault(column, row, f"is not {expected}. Correct or empty the cell{advice}")
 
-    def dates(self, column: int, *, strict: bool = True, advice: str = "") -> pa.Array:
-        """Timestamps in seconds, with null for a missing value."""
+    def dates(
+        self,
+        column: int,
+        *,
+        strict: bool = True,
+        advice: str = "",
+        trained: str | None = None,
+        last_year: int = dates.POSIX_LAST_YEAR,
+    ) -> pa.StructArray:
+        """As `dates.PARSED`, with a null clock for a missing value."""
         cells = self.column(column)
         unclear = np.zeros(len(cells), bool)
-        seconds = dates.parse(cells, None)
+        found = dates.parse(cells, None, last_year)
         if (
-            np.isinf(seconds).any()
+            np.isinf(found[0]).any()
             and (unclear := matches(normalize_text(as_text(cells)), dates.NEEDS_ORDER)).any()
         ):
-            seconds = dates.parse(cells, self.table.date_order(column))
-        if strict and (bad := np.isinf(seconds)).any():
+            found = dates.parse(cells, self.table.date_order(column, trained), last_year)
+        if strict and (bad := np.isinf(found[0])).any():
             row = int(bad.argmax())
             if unclear[row] and not self.table.date_order(column):
                 problem = "could have the day or the month first. Set data.dates (--dates for predict) to "
@@ -196,7 +207,7 @@ class Batch:
                 f"{self.table.date_order(column)} like the others" if unclear[row] else "such as 2024-01-31"
             )
             raise self.fault(column, row, f"is not a date {like}. Correct or empty the cell{advice}")
-        return dates.timestamps(seconds)
+        return dates.to_arrow(found)
 
     def fault(self, column: int, row: int, problem: str) -> InputError:
         value = as_text(self.cells.column(column)[row : row + 1])[0].as_py()

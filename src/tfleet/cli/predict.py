@@ -32,7 +32,11 @@ def predict(
     ca: Annotated[Path | None, Option(metavar="FILE", help="As --tls, trusting this authority.")] = None,
     token: Annotated[str | None, Option(envvar="TFLEET_TOKEN", help="The server's credential.")] = None,
     timeout: Annotated[float, Option(min=0, help="Seconds for each request to the server.")] = 60,
-    encoding: Annotated[str, Option(help="The file's encoding.")] = "utf-8",
+    allow_unseen: Annotated[
+        bool, Option("--allow-unseen", help="Answer even if most of a column is new.")
+    ] = False,
+    encoding: Annotated[str | None, Option(help="The file's encoding, if unclear.")] = None,
+    sheet: Annotated[str | None, Option(help="A workbook's sheet, if it has several.")] = None,
     decimal: Annotated[Literal[".", ","] | None, Option(help="Its decimal mark, if unclear.")] = None,
     dates: Annotated[
         Literal["day-first", "month-first"] | None, Option(help="Its dates, if unclear.")
@@ -58,10 +62,16 @@ def predict(
         import_tensorflow("Predicting from a store", ", or use --server")
         model = StoredModel(opened, name, version)
     with closing(model), without("pandas"):  # Arrow would spend a second importing it
-        reading = Reading(encoding=encoding, decimal=decimal, dates=dates)
+        reading = Reading(encoding=encoding, decimal=decimal, dates=dates, sheet=sheet)
         answered = f"{name} {model.version()} " + (f"at {server}" if server else f"in {store}")
         rows = predict_file.predict_file(
-            model, file, out, reading=reading, arrays=array, all_outputs=all_outputs
+            model,
+            file,
+            out,
+            reading=reading,
+            arrays=array,
+            all_outputs=all_outputs,
+            allow_unseen=allow_unseen,
         )
     if out:
         say(f"wrote {rows:,} row{'s' * (rows != 1)} to {out}, from {answered}")

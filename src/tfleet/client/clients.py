@@ -1,6 +1,7 @@
 """`tfleet.Client` and its async form."""
 
 import asyncio
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from itertools import chain, islice
@@ -9,8 +10,9 @@ from typing import Any, Self
 
 from tfleet import wire
 from tfleet.client import inputs, outputs, table_inputs
-from tfleet.client.model import Answer, Description, Model, in_order, joined
+from tfleet.client.model import Answer, Arrays, Description, Model, in_order, joined
 from tfleet.client.remote import RemoteModel, Tls
+from tfleet.client.unseen import MANY_ROWS, UnseenValues
 from tfleet.errors import InputError
 
 CALLS_AT_ONCE = 4
@@ -58,13 +60,14 @@ class Client:
             self._model = StoredModel(place, name, choose_version(place, name, version))
         self._description: Description | None = None
 
-    def predict(self, data: Any, *, signature: str | None = None) -> Any:
+    def predict(self, data: Any, *, signature: str | None = None, allow_unseen: bool = False) -> Any:
         """The model's outputs for each row, in order.
 
         Args:
             data: A DataFrame, a dict of columns or of one row's values, a list of such rows, an array or a
                 dict of arrays, or images as paths or bytes.
             signature: The export's signature to call. By default, the one that suits the data.
+            allow_unseen: Answer even if most values of a column were in no training row.
 
         Returns:
             For a DataFrame, a DataFrame with the same index. For anything else, a dict of arrays.
@@ -78,12 +81,12 @@ class Client:
         """
         known = self._description
         try:
-            answer = self._answer(known or self._describe(), data, signature)
+            answer = self._answer(known or self._describe(), data, signature, allow_unseen)
         except InputError:
             # A new version may take other inputs than the one we last saw.
             if known is None or (current := self._describe()) == known:
                 raise
-            answer = self._answer(current, data, signature)
+            answer = self._answer(current, data, signature, allow_unseen)
         if table_inputs.is_frame(data):
             import pandas as pd
 
@@ -117,13 +120,26 @@ class Client:
         self._description = description = self._model.describe()
         return description
 
-    def _answer(self, description: Description, data: Any, signature: str | None) -> Answer:
+    def _answer(
+        self, description: Description, data: Any, signature: str | None, allow_unseen: bool
+    ) -> Answer:
         signature, chunks = inputs.chunks(description, data, signature)
+        if description.schema.columns and signature == wire.DEFAULT_SIGNATURE and not allow_unseen:
+            chunks = self._checked(description, chunks)
         run = partial(self._model.run, signature)
         first = list(islice(chunks, 2))
         if len(first) == 1:
             return run(first[0])
         return joined(list(in_order(run, chain(first, chunks), CALLS_AT_ONCE)))
+
+    def _checked(self, description: Description, chunks: Iterator[Arrays]) -> Iterator[Arrays]:
+        unseen = None
+        for feeds in chunks:
+            if len(next(iter(feeds.values()))) >= MANY_ROWS:  # a small call is spared the second request
+                (unseen := unseen or UnseenValues(self._model, description)).add(feeds)
+            yield feeds
+        if unseen:
+            unseen.check("pass allow_unseen=True")
 
 
 class AsyncClient:
@@ -133,8 +149,10 @@ class AsyncClient:
         self._client = Client(name, server, **options)
         self._threads = ThreadPoolExecutor(64)  # the loop's own pool would allow few calls at once
 
-    async def predict(self, data: Any, *, signature: str | None = None) -> Any:
-        return await self._call(partial(self._client.predict, data, signature=signature))
+    async def predict(self, data: Any, *, signature: str | None = None, allow_unseen: bool = False) -> Any:
+        return await self._call(
+            partial(self._client.predict, data, signature=signature, allow_unseen=allow_unseen)
+        )
 
     async def inputs(self) -> dict[str, str]:
         return await self._call(self._client.inputs)

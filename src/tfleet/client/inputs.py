@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from tfleet import wire
+from tfleet.cells.image_formats import decodable
 from tfleet.client.array_inputs import CHUNK_BYTES, from_arrays
 from tfleet.client.model import Arrays, Description
 from tfleet.client.table_inputs import as_table, from_table, is_frame
@@ -26,9 +27,13 @@ def chunks(description: Description, data: Any, signature: str | None = None) ->
         signature = PIXELS_SIGNATURE
     signature = signature or wire.DEFAULT_SIGNATURE
     inputs = description.inputs(signature)
-    columns = description.schema.columns if signature == wire.DEFAULT_SIGNATURE else {}
+    columns = (
+        description.schema.readers
+        if description.schema.columns and signature == wire.DEFAULT_SIGNATURE
+        else []
+    )
     if columns or is_frame(data):
-        return signature, from_table(as_table(data, list(columns)), inputs, columns)
+        return signature, from_table(as_table(data, [column.name for column in columns]), inputs, columns)
     if isinstance(data, Mapping):
         if missing := [name for name in inputs if name not in data]:
             raise InputError(f"The model needs {', '.join(missing)}, but got {', '.join(map(str, data))}.")
@@ -39,7 +44,7 @@ def chunks(description: Description, data: Any, signature: str | None = None) ->
     if len(inputs) == 1:
         [(name, spec)] = inputs.items()
         if spec.dtype == object and (files := _as_files(data[name], takes_images(description))):
-            return signature, ({name: chunk} for chunk in read_files(files))
+            return signature, ({name: chunk} for chunk in read_files(files, images=takes_images(description)))
     requests = from_arrays(data, inputs)
     return signature, map(_check_scale, requests) if signature == PIXELS_SIGNATURE else requests
 
@@ -68,16 +73,17 @@ def _as_files(data: Any, str_is_path: bool) -> list[Path | bytes]:
     return [item if isinstance(item, bytes) else Path(item) for item in items]
 
 
-def read_files(files: Sequence[Path | bytes]) -> Iterator[np.ndarray]:
+def read_files(files: Sequence[Path | bytes], *, images: bool) -> Iterator[np.ndarray]:
     """The files' contents, a request's worth at a time."""
     chunk: list[bytes] = []
     for file in files:
         try:
             content = file if isinstance(file, bytes) else file.read_bytes()
+            content = decodable(content) if images else content
+        except InputError as error:
+            raise InputError(f"{'An image' if isinstance(file, bytes) else file}: {error}.") from None
         except OSError as error:
-            raise InputError(
-                f"Cannot read {file!s}: {error.strerror}. Expected a JPEG or PNG file."
-            ) from None
+            raise InputError(f"Cannot read {file!s}: {error.strerror}. Expected an image file.") from None
         if chunk and (len(chunk) == CHUNK_IMAGES or sum(map(len, chunk)) + len(content) > CHUNK_BYTES):
             yield np.array(chunk, object)
             chunk = []

@@ -5,12 +5,16 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, Protocol, TypeVar
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
 from tfleet import wire
 from tfleet.errors import InputError, TfleetError
+
+if TYPE_CHECKING:
+    from tfleet.features.base import Column
 
 Arrays = dict[str, np.ndarray]
 Item = TypeVar("Item")
@@ -32,11 +36,19 @@ class ExportInfo:
 
     columns: dict[str, str] = field(default_factory=dict)  # name -> kind, in the training file's order
     classes: dict[str, list[str]] = field(default_factory=dict)  # output -> the class of each of its columns
+    fields: dict[str, dict[str, Any]] | None = None  # how each column is read; None if it does not say
+    layout: dict[str, Any] | None = None  # how the training file was written
+
+    @cached_property
+    def readers(self) -> "list[Column]":
+        from tfleet.features.requests import described
+
+        return described(self.columns, self.fields)
 
     @classmethod
     def from_outputs(cls, outputs: Arrays) -> "ExportInfo":
         content = json.loads(outputs["schema"][0])
-        return cls(content["columns"], content["classes"])
+        return cls(content["columns"], content["classes"], content.get("fields"), content.get("layout"))
 
 
 @dataclass(frozen=True)

@@ -29,7 +29,7 @@ def columns(answer: Answer, rows: int) -> Arrays:
                 f"The output {name!r} has shape {array.shape}, not a value for each of {rows} rows."
             )
         flat = array.reshape(rows, int(np.prod(array.shape[1:])))
-        if name in answer.classes:
+        if name in answer.classes and array.ndim == 2:
             labels = [f"{name.replace('probabilities', 'probability', 1)}_{c}" for c in answer.classes[name]]
         else:
             labels = [name] if flat.shape[1] == 1 else [f"{name}_{i}" for i in range(flat.shape[1])]

@@ -15,6 +15,7 @@ from tfleet.errors import InputError
 
 if TYPE_CHECKING:
     from tfleet.cells.table import Batch
+    from tfleet.features.base import Column
 
 
 def is_frame(data: Any) -> bool:
@@ -42,7 +43,7 @@ def as_table(data: Any, names: list[str]) -> Any:
 
 def _keys(fields: Any, names: list[str], source: str) -> dict[str, Any]:
     """The key under which a dict has each of the model's columns."""
-    from tfleet.cells.table import Header
+    from tfleet.cells.header import Header
 
     keys = list(fields.keys())
     return {name: keys[place] for name, place in Header(list(map(str, keys)), source).places(names).items()}
@@ -60,7 +61,7 @@ def _columns_of(rows: Sequence[Mapping[Any, Any]], names: list[str]) -> dict[str
     return columns
 
 
-def from_table(table: Any, inputs: dict[str, TensorSpec], kinds: dict[str, str]) -> Iterator[Arrays]:
+def from_table(table: Any, inputs: dict[str, TensorSpec], columns: "Sequence[Column]") -> Iterator[Arrays]:
     from tfleet.cells.table import batch_of, from_memory
 
     if not is_frame(table):
@@ -70,23 +71,30 @@ def from_table(table: Any, inputs: dict[str, TensorSpec], kinds: dict[str, str])
                     f"Column {name!r} is not a list of values, as others are. "
                     "Expected lists for all columns, or one row's single values."
                 )
-    return from_batch(batch_of(from_memory(table)), inputs, kinds)
+    batch = batch_of(from_memory(table))
+    places = batch.table.columns.places([column.name for column in columns])
+    for column in columns:
+        if batch.cells.column(places[column.name]).null_count:
+            column.check_in_memory(table[list(table.keys())[places[column.name]]])
+    return from_batch(batch, inputs, columns)
 
 
-def from_batch(batch: "Batch", inputs: dict[str, TensorSpec], kinds: dict[str, str]) -> Iterator[Arrays]:
-    """Reads cells as training read them. Without `kinds`, the inputs' types decide."""
+def from_batch(
+    batch: "Batch", inputs: dict[str, TensorSpec], columns: "Sequence[Column]"
+) -> Iterator[Arrays]:
+    """Reads cells as training read them. Without `columns`, the inputs' types decide."""
     from tfleet.cells.text import as_text, distinct
     from tfleet.features.requests import convert
 
     if wide := [name for name, spec in inputs.items() if spec.shape is not None and len(spec.shape) != 1]:
         raise InputError(f"Got a table, but the model's input {wide[0]!r} is an array. Give it arrays.")
-    places, converted = batch.table.columns.places(kinds or inputs), convert(batch, kinds)
+    places, converted = batch.table.columns.places(inputs), convert(batch, columns)
     size, arrays = sum(batch.column(place).nbytes for place in places.values()), {}
     for name, spec in inputs.items():
         if spec.dtype == object:  # each different value is made a Python object only once
-            values, order = distinct(converted[name] if kinds else as_text(batch.column(places[name])))
+            values, order = distinct(converted[name] if columns else as_text(batch.column(places[name])))
             arrays[name] = values.cast("binary").to_numpy(zero_copy_only=False)[order]
-        elif kinds:
+        elif columns:
             arrays[name] = converted[name].to_numpy()
         else:
             arrays[name] = cast(name, _exact_numbers(batch, name), spec)

@@ -1,6 +1,7 @@
 """Prepared data, and the only way in which other packages read it."""
 
 import json
+import zlib
 from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
@@ -41,6 +42,7 @@ class Dataset:
         self.schema = Schema.model_validate(description["schema"])
         self._rows: dict[str, int] = description["rows"]
         self.notes: list[str] = description["notes"]
+        self.added: list[str] = description.get("added", [])  # columns that the first file does not have
 
     def rows(self, split: str) -> int:
         return self._rows[split]
@@ -115,3 +117,26 @@ class Dataset:
 
     def keys(self) -> np.ndarray:
         return np.load(self.path / "keys.npy", mmap_mode="r")
+
+
+def checksums(folder: Path) -> dict[str, int]:
+    found = {}
+    for path in sorted(folder.rglob("*.*")):
+        if path.name != DESCRIPTION:
+            with path.open("rb") as file:
+                checksum = 0
+                while block := file.read(1 << 20):
+                    checksum = zlib.crc32(block, checksum)
+            found[path.relative_to(folder).as_posix()] = checksum
+    return found
+
+
+def is_whole(folder: Path) -> bool:
+    """Whether a folder holds a dataset whose files are as they were written."""
+    try:
+        data = Dataset(folder)
+        if expected := json.loads((folder / DESCRIPTION).read_text()).get("checksums"):
+            return expected.items() <= checksums(folder).items()
+        return all(data.arrays(split) for split in SPLITS) and len(RowStore(folder)) == len(data.keys())
+    except (OSError, ValueError, KeyError, EOFError, TypeError):
+        return False

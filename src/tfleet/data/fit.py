@@ -4,7 +4,7 @@ from collections import Counter
 
 import numpy as np
 
-from tfleet.cells.table import Header
+from tfleet.cells.header import Header
 from tfleet.cells.text import listing
 from tfleet.data.ingest.staging import IngestPlan, Staged
 from tfleet.data.row_store import RowStore, blocks
@@ -19,10 +19,12 @@ from tfleet.job.data import DataSpec
 def fit_schema(spec: DataSpec, plan: IngestPlan, rows: RowStore, staged: Staged, train: np.ndarray) -> Schema:
     images = any(array.image for array in plan.arrays)
     orders = _class_orders(spec, list(plan.targets))
-    fitted = [
-        fit_target(_target_values(name, rows, staged, train), task, orders.get(name, []), images=images)
-        for name, task in plan.targets.items()
-    ]
+    fitted = []
+    for name, task in plan.targets.items():
+        values, order = _target_values(name, rows, staged, train), plan.class_names or orders.get(name, [])
+        target, notes = fit_target(values, task, order, images=images)
+        fitted.append(target)
+        plan.notes += notes
     columns = _fit_columns(plan, rows, train)
     if not (inputs := [part.name for part in columns] + [part.name for part in plan.arrays]):
         reasons = listing([f"{name} {why}" for name, why in plan.left_out.items()], 5)
@@ -36,6 +38,7 @@ def fit_schema(spec: DataSpec, plan: IngestPlan, rows: RowStore, staged: Staged,
         columns=columns,
         arrays=plan.arrays,
         targets=fitted,
+        layout=plan.layout,
         weighted=bool(plan.weight),
         left_out=plan.left_out,
         key=[plan.id] if plan.id else inputs if images else [*inputs, *plan.targets],

@@ -8,9 +8,7 @@ import pyarrow.compute as pc
 
 from tfleet.cells.text import distinct, flags, matches, normalize_category, normalize_name
 
-# Up to this many identical rows are taken for copies of one, and share its key and so its split. More are
-# the natural repeats of a table with few possible rows, which every split needs some of.
-COPIES = 3
+COPIES = 3  # up to this many identical rows always share a key, and so a split
 
 
 def mix(values: np.ndarray) -> np.ndarray:
@@ -33,6 +31,8 @@ def _of_cells(cells: pa.Array) -> np.ndarray:
     """Zero for a missing value. The code 3 in a column of text has the hash of the number 3."""
     if cells.type == pa.uint64():
         return cells.to_numpy()
+    if pa.types.is_struct(cells.type):  # a date counts as its clock showed it
+        cells = cells.flatten()[0]
     if pa.types.is_timestamp(cells.type):
         cells = cells.cast(pa.int64()).cast(pa.float64())
     if cells.type == pa.float64():

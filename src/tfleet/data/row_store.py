@@ -55,8 +55,9 @@ class RowStore:
     def blocks(self, indices: np.ndarray, most: int = _BLOCK_ROWS) -> Iterator[np.ndarray]:
         return blocks(indices, self._row_bytes / 4, most)  # wide tables need long blocks to be quick
 
-    def keys(self, names: list[str], *, is_id: bool) -> np.ndarray:
+    def hashes(self, names: list[str]) -> np.ndarray:
+        """A hash of each row's values in some columns."""
         found = np.empty(len(self), np.uint64)
         for start, batch in zip(self._starts, self.scan(names), strict=False):
             found[start : start + len(batch)] = row_keys.of_rows(batch)
-        return found if is_id else row_keys.tell_repeats_apart(found)
+        return found

@@ -5,7 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tfleet.cells.table import Header, batch_of
+from tfleet.cells.header import Header
+from tfleet.cells.table import batch_of
+from tfleet.data import repeats
 from tfleet.data.row_store import BLOCK_BYTES, RowStore
 from tfleet.errors import InputError
 from tfleet.features.requests import to_feeds
@@ -28,7 +30,7 @@ class SplitRows(NamedTuple):
 
     schema: Schema
     store: RowStore
-    keys: np.ndarray  # of all rows in the store
+    keys: np.ndarray | None  # of all rows in the store, if they have been worked out
     indices: np.ndarray  # of the split's rows in the store
     arrays: Mapping[str, np.ndarray]
 
@@ -42,23 +44,30 @@ def requests(rows: SplitRows, schema: Schema) -> Iterator[RequestBatch]:
         return [store.names[header.find(name)] for name in names]
 
     inputs = {a.serving_input(signature): rows.arrays[f"input-{_match(a, own)}"] for a in schema.arrays}
-    shaped = {t.name: rows.arrays[f"target-{_match_target(t, own)}"] for t in schema.targets if t.shape}
-    names = here([part.name for part in schema.columns] + [t.name for t in schema.targets if not t.shape])
-    if any(target.shape and target.name in names for target in own.targets):
+    shaped = {
+        t.name: rows.arrays[f"target-{_match_target(t, own)}"] for t in schema.targets if not t.in_cells
+    }
+    names = here([part.name for part in schema.columns] + [t.name for t in schema.targets if t.in_cells])
+    if any(not target.in_cells and target.name in names for target in own.targets):
         raise InputError("The new data has a target of another shape.")
     same_keys = (set(here(schema.key)), schema.key_is_id) == (set(own.key), own.key_is_id)
-    keys = rows.keys if same_keys else store.keys(here(schema.key), is_id=schema.key_is_id)
+    keys = (
+        rows.keys
+        if same_keys and rows.keys is not None
+        else repeats.keys(store, here(schema.key), [t.name for t in own.targets], is_id=schema.key_is_id)
+    )
 
     row_bytes = 4 * sum(int(np.prod(values.shape[1:])) for values in (*inputs.values(), *shaped.values()))
+    row_bytes += 4 * sum(int(np.prod(target.output().shape)) for target in schema.targets)
     most = max(1, min(_MOST_IMAGES if schema.has_images else _MOST_ROWS, BLOCK_BYTES // max(row_bytes, 1)))
     start = 0
     for block in store.blocks(rows.indices, most):
         batch = batch_of(store.take(np.asarray(block), names), "The new data")
         part, start = slice(start, start + len(block)), start + len(block)
-        feeds = to_feeds(batch, {column.name: column.kind for column in schema.columns})
+        feeds = to_feeds(batch, schema.columns)
         feeds |= {served.name: np.array(values[part], served.dtype) for served, values in inputs.items()}
         truth = [
-            np.array(shaped[t.name][part]) if t.shape else t.truth(batch, batch.table.columns.find(t.name))
+            t.truth(batch, batch.table.columns.find(t.name)) if t.in_cells else np.array(shaped[t.name][part])
             for t in schema.targets
         ]
         yield RequestBatch(signature, feeds, truth, np.array(keys[block]))
@@ -73,6 +82,6 @@ def _match(array: Tensor, own: Schema) -> int:
 
 def _match_target(target: Target, own: Schema) -> int:
     for place, ours in enumerate(own.targets):
-        if (ours.name, ours.shape) == (target.name, target.shape):
+        if (ours.name, ours.shape, ours.kind) == (target.name, target.shape, target.kind):
             return place
     raise InputError(f"The new data has no target {target.name!r} of shape {target.shape}.")

@@ -5,30 +5,28 @@ import hashlib
 import json
 import os
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from functools import cached_property
 from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
 from tfleet.cells.text import listing
-from tfleet.data.readers.delimited import COMPRESSIONS
-from tfleet.data.readers.table_files import PARQUET
+from tfleet.data.readers import formats
+from tfleet.data.readers.formats import form_of
 from tfleet.data.split import SPLITS
 from tfleet.errors import InputError
 from tfleet.job.data import DataSpec
 from tfleet.store.files import checksum
 
-FORMAT = 1  # raised whenever the same files would be prepared differently
+FORMAT = 2  # raised whenever the same files would be prepared differently
 SPLIT_WORDS = {
     **dict.fromkeys(("train", "training"), "train"),
     **dict.fromkeys(("val", "valid", "validation"), "validation"),
     **dict.fromkeys(("test", "testing"), "test"),
 }
-_FORMS = {
-    **dict.fromkeys((".csv", ".tsv", *PARQUET), "tables"),
-    **dict.fromkeys((".npz", ".npy", ".h5", ".hdf5"), "arrays"),
-    **dict.fromkeys((".jpg", ".jpeg", ".jpe", ".jfif", ".png"), "images"),
-}
+IMAGE_FOLDERS = ("images", "image", "imgs", "img")
+MASK_FOLDERS = ("masks", "mask", "labels", "annotations", "segmentations", "trimaps")
 
 
 class File(NamedTuple):
@@ -36,32 +34,43 @@ class File(NamedTuple):
     split: str  # files given as `path` are "train", and the other splits may be taken from them
     label: str = ""  # an image's class folder
 
+    def meaning(self, form: str, spec: DataSpec) -> list[str]:
+        """The parts of its path that are data: a class, an id, the name of its mask, or partitions."""
+        named = form == "images" and (spec.id or self.label.lower() in (*IMAGE_FOLDERS, *MASK_FOLDERS))
+        return [
+            self.label,
+            *(self.path.parts[-2:] if named else (p for p in self.path.parts[:-1] if "=" in p)),
+        ]
+
 
 @dataclass
 class Sources:
     form: str  # tables, arrays or images
     files: list[File]
-    ignored: list[str]
-    digests: list[str] = field(default_factory=list)
+    ignored: list[Path]
 
     def stamp(self) -> list[tuple[int, int]]:
         """Changes when a file is written to."""
         return [(status.st_size, status.st_mtime_ns) for status in (file.path.stat() for file in self.files)]
 
-    def fingerprint(self, spec: DataSpec, held: list[str]) -> str:
+    @cached_property
+    def digests(self) -> list[str]:
+        return [checksum(file.path) for file in self.files]
+
+    def fingerprint(self, spec: DataSpec, adjustments: object, version: int = FORMAT) -> str:
         """The same for the same content and settings, wherever the files are."""
-        self.digests = [checksum(file.path) for file in self.files]
         given = {key for key in ("path", "validation", "test") if isinstance(getattr(spec, key), list)}
         content = [
-            (file.split, file.label, digest) for file, digest in zip(self.files, self.digests, strict=True)
+            (file.split, file.label if version == 1 else file.meaning(self.form, spec), digest)
+            for file, digest in zip(self.files, self.digests, strict=True)
         ]
         settings = spec.model_dump(mode="json", exclude=given, exclude_defaults=True)
-        return hashlib.sha256(json.dumps([FORMAT, settings, held, content]).encode()).hexdigest()[:24]
+        return hashlib.sha256(json.dumps([version, settings, adjustments, content]).encode()).hexdigest()[:24]
 
 
 def find(spec: DataSpec) -> Sources:
     files: list[File] = []
-    ignored: list[str] = []
+    ignored: list[Path] = []
     for split, paths in zip(SPLITS, (spec.path, spec.validation, spec.test), strict=True):
         for path in chain.from_iterable(map(_expand, paths if isinstance(paths, list) else [])):
             files += _in_folder(path, split, ignored) if path.is_dir() else [File(path, split)]
@@ -77,11 +86,6 @@ def find(spec: DataSpec) -> Sources:
             )
         seen[file.path] = file.split
     return Sources(next(iter(forms)), sorted(files, key=lambda file: SPLITS.index(file.split)), ignored)
-
-
-def form_of(path: Path) -> str | None:
-    suffix = path.suffix.lower()
-    return _FORMS.get(Path(path.stem).suffix.lower() if suffix in COMPRESSIONS else suffix)
 
 
 def _expand(path: Path) -> list[Path]:
@@ -110,16 +114,20 @@ def walk(folder: Path, parts: tuple[str, ...] = ()) -> Iterator[tuple[Path, tupl
             yield path, parts
 
 
-def _in_folder(folder: Path, split: str, ignored: list[str]) -> list[File]:
+def _in_folder(folder: Path, split: str, ignored: list[Path]) -> list[File]:
     found = [(path, parts, form_of(path)) for path, parts in walk(folder)]
     forms = [form for _, _, form in found if form]
+    if any(path.name == "saved_model.pb" for path, _, _ in found):
+        raise InputError(f"{folder} holds a SavedModel, not data. {formats.MODEL_ADVICE}.")
     if not forms:
+        for path, _, _ in found:
+            formats.refuse_unread(path)
         raise InputError(
-            f"{folder} holds no data. Expected CSV, TSV, Parquet, NPZ or HDF5 files, or a folder of JPEG or "
-            f"PNG images for each class. It has: {listing([entry[0].name for entry in found], 5) or 'none'}."
+            f"{folder} holds no data. Expected tables, NPZ or HDF5 files, or a folder of {formats.IMAGES} "
+            f"images for each class. It has: {listing([entry[0].name for entry in found], 5) or 'none'}."
         )
     usual = max(sorted(set(forms), reverse=True), key=forms.count)
-    ignored += [path.name for path, _, form in found if form != usual]
+    ignored += [path for path, _, form in found if form != usual]
     kept = [(path, parts) for path, parts, form in found if form == usual]
 
     def named_split(path: Path, parts: tuple[str, ...]) -> str | None:
@@ -127,7 +135,7 @@ def _in_folder(folder: Path, split: str, ignored: list[str]) -> list[File]:
 
     named = {named_split(path, parts) for path, parts in kept}
     if split == "train" and "train" in named and len(named - {None}) > 1:
-        ignored += [path.name for path, parts in kept if not named_split(path, parts)]
+        ignored += [path for path, parts in kept if not named_split(path, parts)]
         return [
             File(path, own, "".join(parts[1:2])) for path, parts in kept if (own := named_split(path, parts))
         ]

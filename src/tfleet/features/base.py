@@ -10,7 +10,8 @@ import numpy as np
 import pyarrow as pa
 from pydantic import BaseModel, ConfigDict, Field
 
-from tfleet.cells.table import Batch
+from tfleet.cells.missing import Markers, markers
+from tfleet.cells.table import Batch, Table
 from tfleet.features.column_sample import ColumnSample
 from tfleet.features.lazy import tf
 from tfleet.features.specs import Input
@@ -33,6 +34,8 @@ class Reader(NamedTuple):
     read: Callable[[list[tf.Tensor]], tf.Tensor]
     resources: Sequence[Any] = ()  # lookup tables, which the export must hold
     known: Callable[[list[tf.Tensor]], tf.Tensor] | None = None  # whether training saw each value
+    # Called as answer(group, rows, model), if some rows need the mean of several of the model's answers.
+    answer: Callable[..., Tensors] | None = None
 
 
 class Encoded(NamedTuple):
@@ -117,10 +120,12 @@ class Column(Feature):
 
     input: str = FEATURES
     has_missing: bool = Field(default=False, alias="has_gaps")  # the alias is its name in a stored schema
+    missing: list[str] = []  # further spellings of a missing value
 
     group: ClassVar[str]
     parsed_type: ClassVar[pa.DataType]
     serving_dtype: ClassVar[str] = "string"
+    client_fields: ClassVar[set[str]] = {"missing"}  # what `to_request` needs, which `describe` gives out
     own_input: ClassVar[bool] = False  # whether it is a model input by itself
     task: ClassVar[str | None] = None  # what a target of this kind is trained for
     array_dtype: ClassVar[str | None] = None  # what an array of this kind is read as
@@ -146,14 +151,23 @@ class Column(Feature):
         """Claims a column that the job gave no kind. None leaves it to the next kind in the registry."""
         return None
 
-    @classmethod
+    @property
+    def markers(self) -> Markers:
+        return markers(*self.missing)
+
+    def surveyed(self, sample: ColumnSample) -> str | None:
+        """Settles what must be known before any cell is parsed. Returns a note on what it assumed."""
+        return None
+
+    def remember(self, written: Sequence[tuple[Table, int]]) -> None:
+        """Keeps how the training tables, each with this column's place in it, wrote their cells."""
+
     @abstractmethod
-    def parse(cls, batch: Batch, column: int, *, strict: bool = True, advice: str = "") -> pa.Array:
+    def parse(self, batch: Batch, column: int, *, strict: bool = True, advice: str = "") -> pa.Array:
         """Reads cells as `parsed_type`. A bad cell is an error that ends with `advice`, if `strict`."""
 
-    @classmethod
     @abstractmethod
-    def to_request(cls, batch: Batch, column: int) -> pa.Array:
+    def to_request(self, batch: Batch, column: int) -> pa.Array:
         """Reads cells as the serving input, without nulls."""
 
     @abstractmethod
@@ -167,6 +181,22 @@ class Column(Feature):
     @abstractmethod
     def prepare(self, cells: pa.Array) -> np.ndarray:
         """Turns parsed cells into prepared values, exactly as `reader` turns a request."""
+
+    def check_in_memory(self, values: Any) -> None:
+        """Refuses a Python caller's column if pandas may have changed what its cells meant."""
+
+    def keeping_interface(self, live: Self) -> Self:
+        """This column, changed as far as the `live` version's clients need."""
+        return self
+
+    def continuing(self, earlier: Self) -> Self:
+        """This column with the scale and codes that the weights of an `earlier` version expect."""
+        kept = {name: value for name, value in earlier if name in ("mean", "scale")}
+        return self.model_copy(update=kept | {"has_missing": self.has_missing or earlier.has_missing})
+
+    def indicator_names(self) -> list[str]:
+        """What each of its 0/1 features stands for; "" is a missing value."""
+        return [""] * self.has_missing
 
 
 class Fitted(NamedTuple):

@@ -1,4 +1,4 @@
-"""Columns of categories. A prepared value is an int32 code, which is 0 for a missing or unknown value."""
+"""Columns of categories. A prepared value is an int32 code, which is 0 for a missing value."""
 
 from __future__ import annotations
 
@@ -16,15 +16,19 @@ from tfleet.cells.table import Batch
 from tfleet.cells.text import (
     as_text,
     distinct,
+    flags,
     holds,
+    is_text,
+    listing,
     lower,
     matches,
     normalize_category,
     normalize_for_request,
 )
 from tfleet.errors import InputError
+from tfleet.features import guises, unseen
 from tfleet.features.base import Column, Encoded, Fitted, Guess, Reader, pick
-from tfleet.features.column_sample import ColumnSample
+from tfleet.features.column_sample import EXACT_UP_TO, ColumnSample
 from tfleet.features.lazy import tf
 from tfleet.features.specs import Input
 from tfleet.features.statistics import Summary, count_values
@@ -49,12 +53,16 @@ class Category(Column):
     kind: str = "category"
     # Lower case, without outer ASCII spaces, sorted. Entry i has the code i + 1.
     vocabulary: list[str] = []
-    spellings: dict[str, str] = {}  # other ways the training rows wrote an entry, such as 1.0 for 1
+    counts: list[int] = []  # of each entry in the training rows
+    spellings: dict[str, str] = {}  # other ways to write an entry: the training rows', and its guises
+    lost_as_nan: list[str] = []  # entries that pandas reads as missing, such as NA
+    merged_as_numbers: list[str] = []  # entries that pandas reads as one number, such as 007 and 7
 
     group = "codes"
     parsed_type = pa.string()
     task: ClassVar[str | None] = "classification"
     array_dtype = "int32"
+    client_fields = {"lost_as_nan", "merged_as_numbers"}
     max_values: ClassVar[int] = 10_000
     too_many_advice: ClassVar[str] = "Give it the kind embedding, or drop it"
 
@@ -70,7 +78,7 @@ class Category(Column):
 
     @classmethod
     def infer(cls, sample: ColumnSample) -> Guess:
-        text, counts = sample.values
+        text, counts = sample.text, sample.counts
         filled = ~matches(text, "")
         if not len(sample.known):
             return Guess(cls, "" if filled.any() else "is empty")
@@ -88,14 +96,38 @@ class Category(Column):
         reason = f"looks like {what}: {different:,} different values in {cells:,}"
         return Guess(cls, reason, ignored_by_split=words >= 8 or different >= 0.95 * cells)
 
-    @classmethod
-    def parse(cls, batch: Batch, column: int, *, strict: bool = True, advice: str = "") -> pa.Array:
+    def parse(self, batch: Batch, column: int, *, strict: bool = True, advice: str = "") -> pa.Array:
         return as_text(batch.column(column))
 
-    @classmethod
-    def to_request(cls, batch: Batch, column: int) -> pa.Array:
-        values, places = distinct(batch.column(column))
+    def to_request(self, batch: Batch, column: int) -> pa.Array:
+        cells = batch.column(column)
+        if pa.types.is_floating(cells.type) and (rounded := np.abs(np.asarray(cells)) >= EXACT_UP_TO).any():
+            raise batch.fault(
+                column, int(rounded.argmax()), "has lost digits as a float. Give the column as text"
+            )
+        values, places = distinct(cells)
+        if self.merged_as_numbers and not is_text(cells):
+            merged = flags(pc.is_in(values, pa.array(list(map(guises.as_number, self.merged_as_numbers)))))[
+                places
+            ]
+            if merged.any():
+                alike = listing(self.merged_as_numbers, 4)
+                problem = f"is a number, but the model tells {alike} apart. Give the column as text"
+                raise batch.fault(column, int(merged.argmax()), problem)
         return normalize_for_request(values).take(places)
+
+    def check_in_memory(self, values: Any) -> None:
+        if not self.lost_as_nan:
+            return
+        import pandas as pd
+
+        cells = pd.Series(values, dtype=object)
+        if any(value is not None for value in cells[cells.isna()]):
+            raise InputError(
+                f"Column {self.name!r} has NaN, which could be a missing value or the category "
+                f"{listing(self.lost_as_nan)}, since pandas reads both so. Read the file with "
+                'keep_default_na=False, and give a missing value as "".'
+            )
 
     @classmethod
     def check_size(cls, name: str, count: int) -> None:
@@ -110,17 +142,51 @@ class Category(Column):
 
     def fit(self, seen: _Spellings, *, chosen: bool) -> Fitted:
         text = pa.array(list(seen.counts), pa.string())
-        values = normalize_category(text).to_pylist()
-        vocabulary = sorted(set(values) - {""})
-        sent = lower(pc.ascii_trim_whitespace(text)).to_pylist()  # what the export makes of the same cell
-        spellings = {
-            raw: value for raw, value in sorted(zip(sent, values, strict=True)) if value and raw != value
-        }
+        values = [
+            "" if value in self.markers.words else value for value in normalize_category(text).to_pylist()
+        ]
+        counts = Counter[str]()
+        for value, count in zip(values, seen.counts.values(), strict=True):
+            counts[value] += count
+        vocabulary = sorted(counts.keys() - {""})
         kind = Embedding if len(vocabulary) > ONE_HOT_UP_TO and not chosen else type(self)
         kind.check_size(self.name, len(vocabulary))
-        column = kind(name=self.name, input=self.input, vocabulary=vocabulary, spellings=spellings)
-        column.has_missing = "" in values
+        sent = lower(pc.ascii_trim_whitespace(text)).to_pylist()  # what the export makes of the same cell
+        written = {
+            raw: value for raw, value in sorted(zip(sent, values, strict=True)) if value and raw != value
+        }
+        spellings, merged = guises.of_vocabulary(vocabulary)
+        column = kind(
+            name=self.name,
+            input=self.input,
+            missing=self.missing,
+            vocabulary=vocabulary,
+            counts=[counts[value] for value in vocabulary],
+            spellings=spellings | written,
+            lost_as_nan=sorted(
+                {cell for cell, value in zip(seen.counts, values, strict=True) if value}
+                & guises.PANDAS_MISSING
+            ),
+            merged_as_numbers=merged,
+        )
+        column.has_missing = "" in counts
         return Fitted(column, len(vocabulary))
+
+    def continuing(self, earlier: Self) -> Self:
+        """Earlier values keep their codes, and new ones follow them."""
+        counts, known = dict(zip(self.vocabulary, self.counts, strict=True)), set(earlier.vocabulary)
+        vocabulary = [*earlier.vocabulary, *(value for value in self.vocabulary if value not in known)]
+        fields = self.model_dump(exclude={"kind"}, by_alias=False) | {
+            "input": earlier.input,
+            "has_missing": self.has_missing or earlier.has_missing,
+            "vocabulary": vocabulary,
+            "counts": [counts.get(value, 0) for value in vocabulary],
+            "spellings": earlier.spellings | self.spellings,
+        }
+        return type(earlier)(**fields)
+
+    def indicator_names(self) -> list[str]:
+        return [self.vocabulary[code - 1] for code in self._slots]
 
     def prepare(self, cells: pa.Array) -> np.ndarray:
         return look_up(cells, self.codes, 0)
@@ -137,24 +203,39 @@ class Category(Column):
     @classmethod
     def reader(cls, features: Sequence[Self], signature: str) -> Reader:
         """Two lookups serve every column: a spelling's id, then that id's code in the column."""
-        spellings = dict.fromkeys(value for each in features for value in each.codes)
+        # A column that had no missing value in training takes one as it takes any unseen value.
+        known = [
+            dict.fromkeys(["", *each.markers.words], 0 if each.has_missing else unseen.CODE) | each.codes
+            for each in features
+        ]
+        spellings = dict.fromkeys(value for codes in known for value in codes)
         ids = {value: number * len(features) for number, value in enumerate(spellings, 1)}
-        codes = {
-            ids[value] + i: code for i, each in enumerate(features) for value, code in each.codes.items()
-        }
-        id_table, code_table = _table(ids, tf.string, tf.int64), _table(codes, tf.int64, tf.int32)
-        # Unicode's lower case takes as long as all the rest of a small model.
-        encoding = "" if all(value.isascii() for value in spellings) else "utf-8"
+        codes = {ids[value] + i: code for i, each in enumerate(known) for value, code in each.items()}
+        id_table, code_table = (
+            _table(ids, tf.string, tf.int64, 0),
+            _table(codes, tf.int64, tf.int32, unseen.CODE),
+        )
 
         def read(inputs: list[tf.Tensor]) -> tf.Tensor:
-            found = id_table.lookup(tf.strings.lower(tf.strings.strip(tf.stack(inputs)), encoding=encoding))
-            return code_table.lookup(tf.transpose(found, [1, 0]) + list(range(len(features))))
+            text = tf.transpose(tf.stack(inputs), [1, 0])
+            found = code_table.lookup(id_table.lookup(tf.strings.lower(text)) + list(range(len(features))))
 
-        return Reader(read, [id_table, code_table], lambda inputs: read(inputs) > 0)
+            def normalized() -> tf.Tensor:
+                places = tf.where(found < 0)
+                again = id_table.lookup(guises.normalize_in_graph(tf.gather_nd(text, places)))
+                return tf.tensor_scatter_nd_update(found, places, code_table.lookup(again + places[:, 1]))
+
+            # Normalizing takes longer than all the rest of a small model, so only what was not found gets it.
+            return tf.ensure_shape(
+                tf.cond(tf.reduce_any(found < 0), normalized, lambda: found), [None, len(features)]
+            )
+
+        averaged = unseen.Averaged([each.counts or [1] * len(each.vocabulary) for each in features])
+        return Reader(read, [id_table, code_table], lambda inputs: read(inputs) > 0, averaged)
 
     @classmethod
     def encode(cls, features: Sequence[Self], values: tf.Tensor) -> Encoded:
-        """An unknown value sets no slot. In a lone slot it is a half, since 0 there means the other value."""
+        """Validation rows can have an unseen value, with the code 0. In a lone slot that is a half."""
         slots = [
             (place, code, len(each._slots) < len(each.vocabulary))
             for place, each in enumerate(features)
@@ -216,6 +297,8 @@ def look_up(cells: pa.Array, codes: dict[str, int], default: int) -> np.ndarray:
     )[places]
 
 
-def _table(entries: dict[Any, int], keys: tf.DType, values: tf.DType) -> tf.lookup.StaticHashTable:
+def _table(
+    entries: dict[Any, int], keys: tf.DType, values: tf.DType, default: int
+) -> tf.lookup.StaticHashTable:
     content = tf.constant(list(entries), keys), tf.constant(list(entries.values()), values)
-    return tf.lookup.StaticHashTable(tf.lookup.KeyValueTensorInitializer(*content), 0)
+    return tf.lookup.StaticHashTable(tf.lookup.KeyValueTensorInitializer(*content), default)

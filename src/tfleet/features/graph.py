@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable
+from functools import partial
 
 import tensorflow as tf
 
@@ -43,7 +44,7 @@ class RequestReader:
     """Turns the inputs of one signature into prepared rows."""
 
     def __init__(self, schema: Schema, signature: str) -> None:
-        self._signature, self._groups = signature, schema.groups()
+        self._schema, self._signature, self._groups = schema, signature, schema.groups()
         self._readers = {key: type(group[0]).reader(group, signature) for key, group in self._groups.items()}
         self.resources = [resource for reader in self._readers.values() for resource in reader.resources]
         served = (feature.serving_input(signature) for feature in schema.features)
@@ -68,7 +69,15 @@ class RequestReader:
 
     def answer(self, inputs: Tensors, model: Callable[[Tensors], Tensors]) -> Tensors:
         """The reply to a request, given the function from prepared rows to outputs."""
-        return model(self(inputs))
+        rows = self(inputs)
+        wrappers = [(key, reader.answer) for key, reader in self._readers.items() if reader.answer]
+        for key, wrap in wrappers:
+            model = partial(wrap, key, model=model)
+        outputs = dict(model(rows))
+        for index, target in enumerate(self._schema.targets if wrappers else []):
+            if (name := self._schema.output_name(index, "probabilities")) in outputs:
+                outputs[self._schema.output_name(index, "prediction")] = target.decide(outputs[name])
+        return outputs
 
     def known(self, inputs: Tensors) -> tf.Tensor:
         parts = [r.known(self._inputs(key, inputs)) for key, r in self._readers.items() if r.known]

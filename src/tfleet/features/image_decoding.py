@@ -2,8 +2,8 @@
 
 import tensorflow as tf
 
-MAX_PIXELS = 64_000_000
-TOO_LARGE = f"The image has more pixels than the limit of {MAX_PIXELS:,}"
+from tfleet.cells.image_formats import MAX_PIXELS, TOO_LARGE
+
 OTHER_FORMAT = "Expected the bytes of a JPEG or PNG image"
 _ORIENTATION_TAG = 0x0112
 _EXIF_WITHIN = 1 << 17  # bytes from the start of the file

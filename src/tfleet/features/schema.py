@@ -1,11 +1,13 @@
 """The features and targets of a dataset or an artifact."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import asdict
 from typing import Annotated, Any
 
 import numpy as np
 from pydantic import BaseModel, BeforeValidator, SerializeAsAny
 
+from tfleet.cells.table import Layout
 from tfleet.errors import InputError
 from tfleet.features.base import Column, Feature
 from tfleet.features.kinds import COLUMNS, TARGETS, TENSORS
@@ -39,6 +41,7 @@ class Schema(BaseModel):
     targets: list[
         Annotated[SerializeAsAny[Target], _of_its_kind(TARGETS, "regression", classes="classification")]
     ] = []
+    layout: Layout | None = None  # of the training file, if it was text
     weighted: bool = False
     left_out: dict[str, str] = {}  # column -> why
     key: list[str] = []  # the columns or arrays whose values tell one row from another
@@ -98,6 +101,10 @@ class Schema(BaseModel):
         """What the `describe` signature tells a client, which it cannot read from the other signatures."""
         return {
             "columns": {column.name: column.kind for column in self.columns},
+            "fields": {
+                c.name: c.model_dump(include=c.client_fields, exclude_defaults=True) for c in self.columns
+            },
+            "layout": self.layout and asdict(self.layout),
             "classes": {
                 self.output_name(i, "probabilities"): t.classes
                 for i, t in enumerate(self.targets)

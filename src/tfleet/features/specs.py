@@ -15,7 +15,7 @@ class Input:
 
 @dataclass(frozen=True)
 class Output:
-    kind: Literal["regression", "binary", "multiclass", "reconstruction"]
+    kind: Literal["regression", "binary", "multiclass", "multilabel", "reconstruction"]
     shape: tuple[int, ...]
     classes: tuple[str, ...] = ()
 

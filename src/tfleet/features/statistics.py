@@ -2,7 +2,9 @@
 
 import math
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -18,12 +20,13 @@ _BINS = 24
 class Moments:
     """Mean and deviation, a block at a time, without the cancellation of summed squares."""
 
-    def __init__(self) -> None:
+    def __init__(self, as_numbers: Callable[[Any], np.ndarray] = np.asarray) -> None:
+        self._as_numbers = as_numbers
         self.count, self.missing, self.mean, self._squares = 0, 0, 0.0, 0.0
-        self._low, self._high = np.inf, -np.inf
+        self.low, self.high = np.inf, -np.inf
 
     def add(self, cells: np.ndarray | pa.Array) -> None:
-        values = np.asarray(cells)
+        values = self._as_numbers(cells)
         known = values[~np.isnan(values)].astype(np.float64, copy=False)
         self.missing += values.size - known.size
         if known.size:
@@ -32,11 +35,11 @@ class Moments:
                 np.square(known - mean).sum() + (mean - self.mean) ** 2 * self.count * known.size / total
             )
             self.mean, self.count = float(self.mean + (mean - self.mean) * known.size / total), total
-            self._low, self._high = min(self._low, known.min()), max(self._high, known.max())
+            self.low, self.high = min(self.low, known.min()), max(self.high, known.max())
 
     @property
     def varies(self) -> bool:
-        return bool(self._low < self._high)
+        return bool(self.low < self.high)
 
     @property
     def distinct(self) -> int:
@@ -44,7 +47,7 @@ class Moments:
         return (self.count > 0) + self.varies
 
     @property
-    def fields(self) -> dict[str, float]:
+    def fields(self) -> dict[str, Any]:
         return {"mean": self.mean, "scale": self.scale, "has_missing": self.missing > 0}
 
     @property

@@ -7,6 +7,7 @@ from pydantic import AfterValidator, BeforeValidator, Field
 
 from tfleet.job.base import JobPath, Section, listed
 
+TAGS = "tags"  # the kind of a target with several labels in a cell
 Paths = Annotated[list[JobPath], BeforeValidator(listed), Field(min_length=1)]
 Names = Annotated[list[str], BeforeValidator(listed)]
 Share = Annotated[float, Field(ge=0, lt=1)]
@@ -17,8 +18,8 @@ Side = Annotated[int, Field(gt=0, le=4096)]
 def _known_kind(kind: str) -> str:
     from tfleet.features.kinds import COLUMNS  # commands that only read a job start sooner without Arrow
 
-    if kind not in COLUMNS:
-        raise ValueError(f"expected one of: {', '.join(COLUMNS)}")
+    if kind not in (*COLUMNS, TAGS):
+        raise ValueError(f"expected one of: {', '.join(COLUMNS)}, {TAGS}")
     return kind
 
 
@@ -48,6 +49,7 @@ class DataSpec(Section):
     classes: list[str] | dict[str, list[str]] = []  # their order; by target if there are several
     columns: dict[str, Annotated[str, AfterValidator(_known_kind)]] = {}
     drop: Names = []
+    missing: dict[str, Names] | Names | None = None  # by column, or for all. None: markers are looked for
     inputs: dict[str, Names] = {}
     id: str | None = None
     weight: str | None = None
@@ -57,11 +59,12 @@ class DataSpec(Section):
     image: ImageSize | None = None
 
     # How text files are written. None: as the file itself shows.
-    encoding: str = "utf-8"
+    encoding: str | None = None
     separator: Annotated[str, Field(pattern=r"^[\t !#-~]$")] | None = None
     decimal: Literal[".", ","] | None = None
     dates: Literal["day-first", "month-first"] | None = None
     header: bool | None = None
+    sheet: str | None = None
 
     def files(self) -> list[Path]:
         """Every file or folder that the data is read from."""

@@ -37,8 +37,17 @@ class Quality(NamedTuple):
 
 
 def class_scores(names: list[str], confusion: np.ndarray) -> list[ClassScore]:
+    return _scores(names, confusion.sum(axis=1), confusion.sum(axis=0), confusion.diagonal(), confusion)
+
+
+def _scores(
+    names: list[str],
+    actual: np.ndarray,
+    predicted: np.ndarray,
+    right: np.ndarray,
+    confusion: np.ndarray | None = None,
+) -> list[ClassScore]:
     """Of too many classes to show, those that are in the most mistakes."""
-    right, actual, predicted = confusion.diagonal(), confusion.sum(axis=1), confusion.sum(axis=0)
     shown = np.sort(np.argsort(2 * right - actual - predicted, kind="stable")[:MOST_CLASSES])
     return [
         ClassScore(
@@ -46,7 +55,7 @@ def class_scores(names: list[str], confusion: np.ndarray) -> list[ClassScore]:
             int(actual[i]),
             right[i] / predicted[i] if predicted[i] else None,
             right[i] / actual[i] if actual[i] else None,
-            confusion[i, shown].tolist(),
+            [] if confusion is None else confusion[i, shown].tolist(),
         )
         for i in shown
     ]
@@ -60,6 +69,8 @@ def quality(data: Dataset, predictions: Path) -> Quality:
         if f"confusion-{index}" in arrays:
             scores = class_scores(target.classes, arrays[f"confusion-{index}"])
             targets.append(TargetQuality(target, classes=scores))
+        elif f"counts-{index}" in arrays:
+            targets.append(TargetQuality(target, classes=_scores(target.classes, *arrays[f"counts-{index}"])))
         elif not target.classes and f"actual-{index}" in arrays:
             pairs = np.stack([arrays[f"actual-{index}"], arrays[f"predicted-{index}"]])
             actual, predicted = pairs[:, np.isfinite(pairs).all(axis=0)]
@@ -73,7 +84,7 @@ def quality(data: Dataset, predictions: Path) -> Quality:
         both = zip(arrays["images"], arrays["reconstructions"], strict=True)
         shown = [Picture(data_url(image), below=data_url(again)) for image, again in both]
         return Quality(targets, {"Test images, above their reconstructions": shown})
-    return Quality(targets, _galleries(data, arrays) if "images" in arrays else {})
+    return Quality(targets, _galleries(data, arrays) if {"images", "actual-0"} <= arrays.keys() else {})
 
 
 def _galleries(data: Dataset, arrays: dict[str, np.ndarray]) -> dict[str, list[Picture]]:

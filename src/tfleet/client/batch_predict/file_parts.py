@@ -17,7 +17,8 @@ from tfleet.cells.table import Table
 from tfleet.cells.text import is_text, listing
 from tfleet.client import array_inputs, inputs, table_inputs
 from tfleet.client.model import Arrays, Description
-from tfleet.data.sources import form_of, walk
+from tfleet.data.readers.formats import IMAGES, form_of
+from tfleet.data.sources import walk
 from tfleet.errors import InputError
 
 log = logging.getLogger(__name__)
@@ -31,13 +32,13 @@ class Part(NamedTuple):
 
 
 def of_table(description: Description, table: Table) -> Iterator[Part]:
-    signature, kinds = wire.DEFAULT_SIGNATURE, description.schema.columns
+    signature, columns = wire.DEFAULT_SIGNATURE, description.schema.readers
     wanted = description.inputs(signature)
     places = table.columns.places(wanted)
     numbers = [places[name] for name, spec in wanted.items() if spec.dtype.kind == "f"]
     comma = None
     for batch in table.batches():
-        requests = list(table_inputs.from_batch(batch, wanted, kinds))
+        requests = list(table_inputs.from_batch(batch, wanted, columns))
         if comma is None:
             texts = {place: batch.column(place) for place in numbers if is_text(batch.column(place))}
             comma = table.separator != "," and "," in [table.decimal_mark(*each) for each in texts.items()]
@@ -56,8 +57,8 @@ def of_pixel_table(description: Description, table: Table) -> Iterator[Part]:
         places = [place for place in places if patterns[place] == usual]
     if len(places) != math.prod(shape):
         raise InputError(
-            f"{table.source} has {len(table.header):,} columns, but this model takes images. Expected JPEG "
-            f"or PNG files, arrays, or a table with {math.prod(shape):,} columns of pixels. "
+            f"{table.source} has {len(table.header):,} columns, but this model takes images. Expected image "
+            f"files, arrays, or a table with {math.prod(shape):,} columns of pixels. "
             "Remove any others, such as a label, or add a header that names the pixels alike."
         )
     for batch in table.batches():
@@ -74,9 +75,9 @@ def of_images(description: Description, path: Path) -> Iterator[Part]:
     found = [file for file, _ in walk(path)] if path.is_dir() else [path]
     files = [file for file in found if form_of(file) == "images"]
     if others := [file.name for file in found if form_of(file) != "images"]:
-        log.warning("left out, as neither JPEG nor PNG: %s", listing(others, 5))
+        log.warning("left out, as no %s: %s", IMAGES, listing(others, 5))
     start = 0
-    for chunk in inputs.read_files(files) if files else ():
+    for chunk in inputs.read_files(files, images=inputs.takes_images(description)) if files else ():
         names = [os.fsencode(file).decode(errors="replace") for file in files[start : start + len(chunk)]]
         start += len(chunk)
         signature, requests = inputs.chunks(description, chunk)

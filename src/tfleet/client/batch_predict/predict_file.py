@@ -2,20 +2,19 @@
 
 from collections.abc import Iterator
 from functools import partial
-from itertools import chain
 from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tfleet.cells.table import Reading
+from tfleet.cells.table import Layout, Reading
 from tfleet.client import inputs, outputs
 from tfleet.client.batch_predict import file_parts, writers
-from tfleet.client.batch_predict.unseen import warn_of_unseen
 from tfleet.client.model import Answer, Model, changed_midway, in_order, joined
+from tfleet.client.unseen import UnseenValues
 from tfleet.cpus import cpu_count
-from tfleet.data.readers.table_files import open_table
-from tfleet.data.sources import form_of
+from tfleet.data.readers.formats import JSON_LINES, PARQUET, WORKBOOKS, form_of, suffix_of
+from tfleet.data.readers.table_files import open_as_trained
 from tfleet.errors import InputError
 
 MOST_PARTS_AT_ONCE = 8
@@ -42,6 +41,7 @@ def predict_file(
     reading: Reading | None = None,
     arrays: list[str] | None = None,
     all_outputs: bool = False,
+    allow_unseen: bool = False,
 ) -> int:
     """Writes the file's rows with the model's answers to `out`, or standard output. Returns their number."""
     description, separator, form = model.describe(), ",", form_of(file)
@@ -50,15 +50,19 @@ def predict_file(
     elif form == "arrays":
         source = file_parts.of_arrays(description, file, arrays or [])
     else:
-        table = open_table(file, reading)
+        layout = Layout(**description.schema.layout) if description.schema.layout else None
+        table = open_as_trained(file, reading or Reading(), layout, description.schema.columns)
         read = file_parts.of_pixel_table if inputs.takes_images(description) else file_parts.of_table
         source, separator = read(description, table), table.separator
-    if description.schema.columns and (first := next(source, None)):
-        warn_of_unseen(model, description, first.requests[0])
-        source = chain([first], source)
+    if description.schema.columns and not allow_unseen:
+        source = _checking_unseen(source, UnseenValues(model, description))
     as_text = not writers.is_parquet(out)
     # Cells that came as CSV go back as they were. All other text is new to a spreadsheet.
-    from_text = form in ("tables", None) and file.is_file() and not writers.is_parquet(file)
+    from_text = (
+        form in ("tables", None)
+        and file.is_file()
+        and suffix_of(file) not in (*PARQUET, *WORKBOOKS, *JSON_LINES)
+    )
 
     def answered(part: file_parts.Part) -> pa.RecordBatch:
         added = _added(_run(model, part), part.cells, all_outputs)
@@ -70,6 +74,18 @@ def predict_file(
 
     batches = in_order(answered, source, min(max(cpu_count(), 2), MOST_PARTS_AT_ONCE))
     return writers.write(_checked(batches, file), out, writers.separator(out, separator))
+
+
+def _checking_unseen(parts: Iterator[file_parts.Part], unseen: UnseenValues) -> Iterator[file_parts.Part]:
+    """Stays one part ahead, so that a small file is refused before any of it is printed."""
+    earlier = None
+    for part in parts:
+        for feeds in part.requests:
+            unseen.add(feeds)
+        yield from [earlier] if earlier else []
+        earlier = part
+    unseen.check("pass --allow-unseen")
+    yield from [earlier] if earlier else []
 
 
 def _run(model: Model, part: file_parts.Part) -> Answer:

@@ -12,8 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from tfleet.cells.text import is_plain, is_text
-from tfleet.data.readers.delimited import COMPRESSIONS
-from tfleet.data.readers.table_files import PARQUET
+from tfleet.data.readers.formats import COMPRESSIONS, PARQUET
 from tfleet.errors import InputError
 from tfleet.store import files
 

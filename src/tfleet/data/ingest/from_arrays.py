@@ -9,10 +9,11 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from tfleet.cells.header import Header
 from tfleet.cells.numerals import LARGEST
-from tfleet.cells.table import Header
 from tfleet.cells.text import as_text, listing
 from tfleet.data.ingest import roles
+from tfleet.data.ingest.array_targets import target_form
 from tfleet.data.ingest.staging import Block, IngestPlan
 from tfleet.data.readers.array_files import Stored, arrays_in
 from tfleet.data.row_store import BLOCK_BYTES
@@ -20,7 +21,9 @@ from tfleet.data.sources import SPLIT_WORDS, Sources
 from tfleet.data.split import SPLITS
 from tfleet.errors import InputError
 from tfleet.features.base import Column
+from tfleet.features.column_sample import EXACT_UP_TO
 from tfleet.features.image import IMAGE, Image
+from tfleet.features.targets.per_position import mark_padding
 from tfleet.features.tensor import Tensor
 from tfleet.job.data import DataSpec, ImageSize
 
@@ -119,7 +122,11 @@ def _input(stored: Stored, name: str, kind: type[Column] | None) -> Tensor:
 
 def _blocks(groups: list[Group], plan: IngestPlan, inputs: dict[str, Tensor]) -> Iterator[Block]:
     names = [*inputs, *plan.targets, *filter(None, (plan.weight, plan.id))]
-    one_hot: dict[str, bool] = {}
+    forms = {}
+    for name, task in plan.targets.items():
+        parts = [_same_rows(members, [name], groups[0][1])[name] for _, members in groups]
+        if math.prod(parts[0].shape[1:]) > 1:
+            forms[name], plan.targets[name] = target_form(parts, task, list(inputs.values()))
     negative: set[str] = set()
     for split, members in groups:
         stored = _same_rows(members, names, groups[0][1])
@@ -138,18 +145,15 @@ def _blocks(groups: list[Group], plan: IngestPlan, inputs: dict[str, Tensor]) ->
                 values = block[name]
                 if values[:1].size == 1:
                     cells[name] = _column(values, stored[name], start, numeric=task == "regression")
-                elif one_hot.setdefault(name, task != "regression" and _is_one_hot(values)):
-                    if not _is_one_hot(values):
-                        raise InputError(
-                            f"{stored[name]} is one-hot only in part. Set data.task to regression."
-                        )
-                    cells[name] = pa.array(values.argmax(axis=1).astype(np.float64))
-                    plan.targets[name] = "classification"
-                elif task == "classification":
-                    raise InputError(
-                        f"{stored[name]} has shape {stored[name].shape}. Classification needs one class for "
-                        "each row, or one-hot rows. Remove data.task to train on the values as they are."
-                    )
+                elif forms[name] == "one-hot":
+                    codes = values.argmax(axis=-1)
+                    if values.ndim == 2:
+                        cells[name] = pa.array(codes.astype(np.float64))
+                    else:
+                        arrays[name] = _without_padding(codes.astype(np.int32), arrays)
+                elif forms[name] == "classes":
+                    codes = _checked(values, "int32", stored[name], start)
+                    arrays[name] = _without_padding(codes[..., 0] if codes.shape[-1] == 1 else codes, arrays)
                 else:
                     arrays[name] = _checked(values, "float32", stored[name], start)
             if name := plan.weight or "":
@@ -158,6 +162,16 @@ def _blocks(groups: list[Group], plan: IngestPlan, inputs: dict[str, Tensor]) ->
             if name := plan.id or "":
                 cells[name] = as_text(pa.array(_single(block[name], stored[name])))
             yield Block(split, cells, arrays)
+
+
+def _without_padding(classes: np.ndarray, inputs: dict[str, np.ndarray]) -> np.ndarray:
+    """The token 0 is padding, where a model that masks it has never been taught an answer."""
+    tokens = (each for each in inputs.values() if each.dtype == np.int32 and each.shape == classes.shape)
+    return (
+        mark_padding(classes, found == 0)
+        if classes.ndim == 2 and (found := next(tokens, None)) is not None
+        else classes
+    )
 
 
 def _same_rows(members: dict[str, Stored], names: list[str], first: dict[str, Stored]) -> dict[str, Stored]:
@@ -181,12 +195,6 @@ def _same_rows(members: dict[str, Stored], names: list[str], first: dict[str, St
                 f"{array} has rows of shape {array.shape[1:]}. Expected 1 to {MAX_ROW_VALUES:,} values."
             )
     return stored
-
-
-def _is_one_hot(values: np.ndarray) -> bool:
-    if values.ndim != 2 or values.dtype.kind not in "biuf":
-        return False
-    return bool(((values == 0) | (values == 1)).all() and (values.sum(axis=1) == 1).all())
 
 
 def _expect(valid: np.ndarray, values: np.ndarray, stored: Stored, start: int, expected: str) -> None:
@@ -232,6 +240,8 @@ def _column(values: np.ndarray, stored: Stored, start: int, *, numeric: bool) ->
     values = _single(values, stored)
     if values.dtype.kind in "UO" and not numeric:
         return pa.array(values, pa.string())
+    if values.dtype.kind in "iu" and not numeric and np.abs(values).max() >= EXACT_UP_TO:
+        return as_text(pa.array(values))
     numbers = _numeric(values, stored).astype(np.float64)
     _expect(~(np.abs(numbers) > LARGEST), values, stored, start, "a finite number")
     return pa.array(numbers)

@@ -2,13 +2,13 @@
 
 from typing import NamedTuple
 
-from tfleet.cells.table import Header
+from tfleet.cells.header import Header
 from tfleet.cells.text import listing
 from tfleet.data.ingest.staging import IngestPlan
 from tfleet.errors import InputError
 from tfleet.features.base import Column
 from tfleet.features.kinds import COLUMNS
-from tfleet.job.data import DataSpec
+from tfleet.job.data import TAGS, DataSpec
 
 # Reasons to leave a column out that are the job's choice, not a guess from the data.
 BY_THE_JOB = _DROPPED, _ID, _UNLISTED, _NO_TARGET = (
@@ -31,7 +31,8 @@ def assign(spec: DataSpec, header: Header, default_target: str | None = None) ->
         return header.names[header.find(name)]
 
     names = [name for name in header.names if name]
-    kinds = {own(name): COLUMNS[kind] for name, kind in spec.columns.items()}
+    kinds = {own(name): COLUMNS[kind] for name, kind in spec.columns.items() if kind != TAGS}
+    tagged = {own(name) for name, kind in spec.columns.items() if kind == TAGS}
     targets = [own(name) for name in spec.target] or ([default_target] if default_target else [])
     if not targets and spec.task != "autoencoder":
         raise InputError(
@@ -39,6 +40,12 @@ def assign(spec: DataSpec, header: Header, default_target: str | None = None) ->
         )
     plan = IngestPlan(id=own(spec.id) if spec.id else None, weight=own(spec.weight) if spec.weight else None)
     plan.left_out = {own(name): _DROPPED for name in spec.drop}
+    if isinstance(spec.missing, dict):
+        plan.missing = {own(name): spellings for name, spellings in spec.missing.items()}
+    elif spec.missing is not None:
+        plan.missing = dict.fromkeys(names, spec.missing)
+    if stray := tagged - set(targets):
+        raise InputError(f"{min(stray)!r} is given the kind {TAGS}, which only a target can have.")
     if plan.id:
         plan.left_out[plan.id] = _ID
 
@@ -57,7 +64,7 @@ def assign(spec: DataSpec, header: Header, default_target: str | None = None) ->
     for name in targets:
         if spec.task == "autoencoder":
             plan.left_out[name] = _NO_TARGET
-        elif task := kinds[name].task if name in kinds else spec.task:
+        elif task := kinds[name].task if name in kinds else TAGS if name in tagged else spec.task:
             plan.targets[name] = task
         else:
             allowed = ", ".join(key for key, kind in COLUMNS.items() if kind.task)

@@ -1,12 +1,12 @@
-"""Samples each column of some tables, for inferring its kind."""
+"""Surveys each column of some tables, for inferring its kind."""
 
 import re
+from collections.abc import Mapping
 
-import pyarrow as pa
-
+from tfleet.cells.missing import Markers
 from tfleet.cells.table import Table
+from tfleet.features.column_sample import ColumnSample, ColumnSurvey
 
-_SAMPLE_ROWS, _SAMPLE_CELLS = 20_000, 1_000_000
 _ROW_LABEL = re.compile(r"|unnamed: ?\d+(\.\d+)?|__index_level_\d+__", re.IGNORECASE)
 
 
@@ -15,22 +15,25 @@ def is_unnamed(name: str) -> bool:
     return bool(_ROW_LABEL.fullmatch(name))
 
 
-def sample(tables: list[Table], names: list[str]) -> dict[str, pa.Array]:
-    """Each column's first cells that are not empty, however far down they are."""
-    size = max(min(_SAMPLE_ROWS, _SAMPLE_CELLS // max(len(names), 1)), 500)
-    found: dict[str, list[pa.Array]] = {name: [] for name in names}
-    wanted = dict.fromkeys(names, size)
-    for table in tables:
-        places = {name: table.columns.find(name) for name in wanted if name in table.columns}
-        for batch in table.batches():
-            for name in places.keys() & wanted.keys():
-                cells = batch.cells.column(places[name]).drop_null()[: wanted[name]]
-                if len(cells) and (not found[name] or cells.type == found[name][0].type):
-                    found[name].append(pa.concat_arrays([cells]))  # a copy lets go of the batch
-                wanted[name] -= len(cells)
-            wanted = {name: count for name, count in wanted.items() if count}
-            if not wanted:
-                break
-        if not wanted:
-            break
-    return {name: pa.concat_arrays(parts or [pa.array([], pa.string())]) for name, parts in found.items()}
+def survey(
+    tables: list[Table], missing: Mapping[str, Markers], targets: list[str], width: int
+) -> dict[str, ColumnSample]:
+    """Reads every row of the columns in `missing`, so that no kind depends on which rows come first."""
+
+    def read(names: list[str], *, count: bool) -> tuple[dict[str, ColumnSurvey], int]:
+        # A target is no id or row counter, whatever its name.
+        surveys, rows = (
+            {name: ColumnSurvey("" if name in targets else name, count=count) for name in names},
+            0,
+        )
+        for table in tables if names else ():
+            places = {name: table.columns.find(name) for name in names if name in table.columns}
+            for batch in table.batches():
+                rows += len(batch.cells)
+                for name, place in places.items():
+                    surveys[name].add(missing[name].without_words(batch.cells.column(place)))
+        return surveys, rows
+
+    surveys, rows = read(list(missing), count=False)
+    surveys |= read([name for name, each in surveys.items() if each.incomplete], count=True)[0]
+    return {name: each.sample(rows, width) for name, each in surveys.items()}

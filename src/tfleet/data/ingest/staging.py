@@ -10,7 +10,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tfleet.cells.text import distinct, flags, is_text, listing, normalize_text
+from tfleet.cells.missing import Markers, markers
+from tfleet.cells.table import Layout
+from tfleet.cells.text import distinct, flags, is_text, listing, normalize_category, normalize_text
 from tfleet.data import row_keys
 from tfleet.data.row_store import ROWS_FILE
 from tfleet.errors import InputError
@@ -24,7 +26,11 @@ class IngestPlan:
 
     columns: list[Column] = field(default_factory=list)
     arrays: list[Tensor] = field(default_factory=list)
-    targets: dict[str, str] = field(default_factory=dict)  # name -> auto, regression or classification
+    targets: dict[str, str] = field(default_factory=dict)  # name -> auto, or a task
+    missing: dict[str, list[str]] = field(default_factory=dict)  # the job's markers, by column
+    class_names: list[str] = field(default_factory=list)  # if the source itself names an array's classes
+    added: list[str] = field(default_factory=list)  # columns that the first file does not have
+    layout: Layout | None = None
     chosen: set[str] = field(default_factory=set)  # columns whose kind the job gave
     weight: str | None = None
     id: str | None = None
@@ -55,7 +61,7 @@ def stage(plan: IngestPlan, blocks: Iterable[Block], folder: Path, spill: Path) 
             batch = pa.record_batch(cells | hashes)
             missing = np.zeros(len(batch), bool)
             for name in plan.targets:
-                missing |= is_blank(batch[name])
+                missing |= is_blank(batch[name]) | _marked(batch[name], markers(*plan.missing.get(name, ())))
             if missing.any():
                 untargeted += int(missing.sum())
                 batch, arrays = (
@@ -91,3 +97,12 @@ def is_blank(cells: pa.Array) -> np.ndarray:
         return flags(cells.is_null(nan_is_null=True))
     values, places = distinct(cells)
     return flags(pc.equal(normalize_text(values), ""))[places]
+
+
+def _marked(cells: pa.Array, missing: Markers) -> np.ndarray:
+    if cells.type == pa.float64():
+        return missing.among(np.asarray(cells))
+    if not missing.words or not is_text(cells):
+        return np.zeros(len(cells), bool)
+    values, places = distinct(cells)
+    return flags(pc.is_in(normalize_category(values), pa.array(missing.words)))[places]

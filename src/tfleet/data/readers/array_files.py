@@ -13,6 +13,7 @@ from typing import IO, NamedTuple
 
 import numpy as np
 
+from tfleet.data.readers.formats import MODEL_ADVICE
 from tfleet.errors import InputError
 
 
@@ -109,5 +110,7 @@ def _hdf5(path: Path) -> list[Stored]:
 
     found: list[Stored] = []
     with h5py.File(path, "r", locking=False) as file:
+        if "model_config" in file.attrs or "layer_names" in file.attrs or path.name.endswith(".weights.h5"):
+            raise InputError(f"{path} is a Keras model, not data. {MODEL_ADVICE}.")
         file.visititems(note)
     return found

@@ -1,14 +1,16 @@
-"""Finds the table in a CSV or TSV file, and streams its cells as the text they are."""
+"""Streams the cells of a CSV, TSV or space-aligned file as the text that they are."""
 
+import codecs
 import csv
 import io
 import re
-from collections import Counter
-from collections.abc import Iterator
-from contextlib import contextmanager
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from itertools import islice
 from pathlib import Path
 from typing import Any
+from zipfile import BadZipFile
 
 import numpy as np
 import pyarrow as pa
@@ -16,62 +18,26 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from tfleet.cells import numerals
-from tfleet.cells.table import MAX_COLUMNS, too_wide
+from tfleet.cells.table import MAX_COLUMNS, Reading, too_wide
 from tfleet.cells.text import flags, holds, matches
+from tfleet.data.readers import text_layout
 from tfleet.errors import InputError
 
-COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd", ".lz4": "lz4"}
 MAX_ROW_BYTES = 2 << 20  # also the size of the blocks that are read
-_SEPARATORS = "\t;|,"  # on a tie the comma loses, since it may be a decimal mark
 _HEAD_ROWS = 200
-_NUMERAL = re.compile(numerals.ANY_NUMERAL, re.IGNORECASE)
+_BATCH_ROWS = 8192
 
-
-def _is_blank(row: list[str]) -> bool:
-    return not "".join(row).strip()
-
-
-def _usual_width(rows: list[list[str]]) -> tuple[int, int]:
-    """How many rows have the commonest width, and that width."""
-    widths = Counter(len(row) for row in rows if len(row) > 1 and not _is_blank(row))
-    count, width = max(((count, width) for width, count in widths.items()), default=(0, 1))
-    return (count, width) if count * 4 >= sum(not _is_blank(row) for row in rows) else (0, 1)
-
-
-def _first_row(rows: list[list[str]], width: int) -> int:
-    """The place of the header, below any title, export details or row of group names."""
-    filled = [[cell.strip() for cell in row if cell.strip()] for row in rows]
-    numeric = [any(map(_NUMERAL.fullmatch, cells)) for cells in filled]
-    full = [i for i, row in enumerate(rows) if filled[i] and len(row) >= width]
-    if not full:
-        return 0
-    usual = np.median([len(filled[i]) for i in full])
-    first = next(i for i in full if len(filled[i]) > usual / 2 or (usual <= 2 and not rows[i][0]))
-    is_data = numeric[first] or not rows[first][-1].strip()
-    if first and is_data and len(filled[first - 1]) == len(rows[first - 1]) == width - 1 > 1:
-        return first - 1  # the rows have one field more than the header
-    if first + 1 in full and not numeric[first + 1] and any(numeric[first + 2 :]):
-        return first + (len(set(filled[first])) < len(set(filled[first + 1])) - 1)
-    return first
-
-
-def _names_columns(row: list[str]) -> bool:
-    cells = [cell.strip() for cell in row if cell.strip()]
-    numbered = len(cells) > 2 and cells == [str(i) for i in range(len(cells))]  # as pandas writes an array
-    return numbered or not all(map(_NUMERAL.fullmatch, cells))
+Opener = Callable[[], Any]
+"""Opens a file's bytes, from their start."""
 
 
 class Delimited:
-    """A text file whose layout is known. `lines_above` counts the lines before its first row of data."""
+    """A text file whose layout is known. `usual_encoding` is tried for one that is not Unicode."""
 
-    def __init__(self, path: Path, encoding: str, separator: str, header: list[str], lines_above: int):
-        self.path, self.encoding, self.separator = path, encoding, separator
-        self.header, self.lines_above = header, lines_above
-        self._quotes_checked = False
-
-    @classmethod
-    def open(cls, path: Path, encoding: str, separator: str | None, header: bool | None) -> "Delimited":
-        with _explained(path, encoding), _text(path, encoding) as file:
+    def __init__(self, path: Path, opener: Opener, reading: Reading, usual_encoding: str = "utf-8") -> None:
+        self.path, self._open, self._quotes_checked = path, opener, False
+        self.encoding = reading.encoding or self._find_encoding(usual_encoding)
+        with _explained(path, self.encoding), self._text() as file:
             head = file.read(MAX_ROW_BYTES)
         lines = list(islice(io.StringIO(head.removeprefix("\ufeff"), newline=""), _HEAD_ROWS))
         if len(head) == MAX_ROW_BYTES and len(lines) < _HEAD_ROWS:
@@ -81,47 +47,68 @@ class Delimited:
         if not "".join(lines).strip(" \t\r\n,;"):
             raise InputError(f"{path} is empty. Expected a header and rows; export the file again.")
         if "\0" in lines[0]:
-            raise _not_text(path, encoding)
+            raise _not_text(path, self.encoding)
         csv.field_size_limit(max(csv.field_size_limit(), MAX_ROW_BYTES))
-        if told := re.fullmatch(r'"?sep=([\t -~])"?\s*', lines[0]):
-            separator, lines[0] = separator or told[1], "\n"
-        separator = separator or max(
-            _SEPARATORS,
-            key=lambda mark: _usual_width(list(csv.reader(lines, delimiter=mark)))[0] or mark == ",",
-        )
-        reader = csv.reader(lines, delimiter=separator)
-        ends, rows = zip(*((reader.line_num, row) for row in reader), strict=True)
-        width = _usual_width(list(rows))[1]
-        if width > MAX_COLUMNS:
-            raise too_wide(path, width)
-        first = _first_row(list(rows), width)
-        if header is False or (header is None and not _names_columns(rows[first])):
-            names = [f"column_{i + 1}" for i in range(width)]
-            return cls(path, encoding, separator, names, ends[first - 1] if first else 0)
-        names, below = rows[first], [row for row in rows[first + 1 :] if len(row) == width]
-        if len(names) < width:
-            # A separator ends each row, or else R has put an unnamed row label before it.
-            names = [*names, ""] if not any(row[-1].strip() for row in below) else ["", *names]
-            if any(len(row) == width - 1 for row in rows[first + 1 :]) or (not names[0] and len(below) < 3):
-                names = rows[first]  # the rows are ragged, which reading them reports
-        elif not any(name.strip() for name in names[width:]):
-            names = names[:width]
-        return cls(path, encoding, separator, names, ends[first])
+        found = text_layout.find(lines, reading.separator, reading.header)
+        self.separator, self.header, self.has_header, self._lines_above, self.notes = found
+        if len(self.header) > MAX_COLUMNS:
+            raise too_wide(path, len(self.header))
+        if not reading.encoding and not self.encoding.startswith("utf"):
+            self.notes.append(f"Read as {self.encoding} text")
+
+    def _find_encoding(self, usual: str) -> str:
+        """The first that decodes, of those that Excel saves in."""
+        with _explained(self.path, "utf-8"), self._open() as file:
+            head = file.read(MAX_ROW_BYTES)
+        # Any bytes decode as cp1252, but Western text has no runs of accents, as other scripts would.
+        western = [] if re.search(rb"[\x80-\xff]{4}|[\xc0-\xff]{3}", head) else ["cp1252"]
+        for encoding in ("utf-8", "utf-16", *([] if usual == "cp1252" else [usual]), *western):
+            with suppress(UnicodeError):
+                codecs.getincrementaldecoder(encoding)().decode(head)
+                return encoding
+        raise _not_text(self.path, "utf-8")
+
+    def _text(self) -> io.TextIOWrapper:
+        return io.TextIOWrapper(self._open(), self.encoding, newline="")
 
     def batches(self) -> Iterator[pa.RecordBatch]:
         """The rows that are not blank. An empty cell is null."""
         count, last = 0, None
-        for cells in _joined(self._blocks()):
-            if not self._quotes_checked and any(holds(column, "\n") for column in cells.columns):
-                self._check_rows(strict=True)
-                self._quotes_checked = True
-            if (cells := _without_blank_rows(cells)).num_rows:
-                count, last = count + cells.num_rows, cells
-                yield cells
+        with _explained(self.path, self.encoding):
+            try:
+                for last in self._regular_batches():
+                    count += len(last)
+                    yield last
+            except pa.ArrowInvalid as error:  # Arrow cannot fill a short row, or name a wrong row's line
+                if "straddl" in str(error):
+                    self._check_rows(strict=False)
+                    raise _too_long(self.path) from None
+                rows = islice(self._filled_rows(strict=False), count, None)
+                while block := list(islice(rows, _BATCH_ROWS)):
+                    columns = [
+                        pa.array([cell or None for cell in cells], pa.string())
+                        for cells in zip(*block, strict=True)
+                    ]
+                    count, last = (
+                        count + len(block),
+                        self._quotes_closed(pa.record_batch(columns, self.header)),
+                    )
+                    yield last
         if last is not None and _ends_in_totals(last):
             raise InputError(
                 f"{self.path}, line {self.line(count - 1)} is a row of totals, not data. Delete it."
             )
+
+    def _quotes_closed(self, cells: pa.RecordBatch) -> pa.RecordBatch:
+        if not self._quotes_checked and any(holds(column, "\n") for column in cells.columns):
+            self._check_rows(strict=True)
+            self._quotes_checked = True
+        return cells
+
+    def _regular_batches(self) -> Iterator[pa.RecordBatch]:
+        if self.separator == text_layout.SPACES:
+            raise pa.ArrowInvalid("Arrow does not split on runs of spaces")
+        return filter(len, map(_without_blank_rows, map(self._quotes_closed, _joined(self._blocks()))))
 
     def _blocks(self) -> Iterator[pa.RecordBatch]:
         def skip_blank(row: Any) -> str:
@@ -133,7 +120,7 @@ class Delimited:
         read = pyarrow.csv.ReadOptions(
             use_threads=False,
             block_size=MAX_ROW_BYTES,
-            skip_rows=self.lines_above,
+            skip_rows=self._lines_above,
             column_names=names,
             encoding=self.encoding,
         )
@@ -143,25 +130,22 @@ class Delimited:
         convert = pyarrow.csv.ConvertOptions(
             column_types=dict.fromkeys(names, pa.string()), null_values=[""], strings_can_be_null=True
         )
-        with _explained(self.path, self.encoding):
-            try:
-                with pyarrow.csv.open_csv(_stream(self.path), read, parse, convert) as reader:
-                    for cells in reader:
-                        yield cells.rename_columns(self.header)
-            except pa.ArrowInvalid as error:
-                self._check_rows(strict=False)  # Arrow knows that a row is wrong, but not its line
-                raise _too_long(self.path) if "straddl" in str(error) else error from None
+        with self._open() as file, pyarrow.csv.open_csv(file, read, parse, convert) as reader:
+            for cells in reader:
+                yield cells.rename_columns(self.header)
 
     def _rows(self, strict: bool = False) -> Iterator[tuple[int, list[str]]]:
-        """Each row with the line it starts on. Slow, so only for finding the place of a fault."""
-        with _explained(self.path, self.encoding), _text(self.path, self.encoding) as file:
-            reader = csv.reader(islice(file, self.lines_above, None), delimiter=self.separator, strict=strict)
-            line = self.lines_above + 1
+        """Each row with the line it starts on. Slow, so only for what Arrow cannot read."""
+        with _explained(self.path, self.encoding), self._text() as file:
+            reader = text_layout.split_lines(
+                islice(file, self._lines_above, None), self.separator, strict=strict
+            )
+            line = self._lines_above + 1
             try:
                 for row in reader:
-                    if not _is_blank(row):
+                    if not text_layout.is_blank(row):
                         yield line, row
-                    line = self.lines_above + reader.line_num + 1
+                    line = self._lines_above + reader.line_num + 1
             except csv.Error as error:
                 if "limit" in str(error):
                     raise _too_long(f"{self.path}, from line {line},") from None
@@ -169,14 +153,24 @@ class Delimited:
                     f"{self.path}, line {line}: a quote is opened and not closed. Close it, or double it."
                 ) from None
 
-    def _check_rows(self, *, strict: bool) -> None:
+    def _filled_rows(self, *, strict: bool) -> Iterator[list[str]]:
+        """Each row at the header's width. A row may leave off empty fields at its end."""
+        width, note = len(self.header), "Some rows leave off their last fields, which are read as missing"
         for line, row in self._rows(strict):
-            if len(row) != len(self.header):
+            # A lone field is a footnote, and between spaces there is no telling which field is missing.
+            if len(row) < width and len(row) > (width > 2) and self.separator != text_layout.SPACES:
+                self.notes += [] if note in self.notes else [note]
+            elif len(row) != width:
                 raise InputError(
                     f"{self.path}, line {line} has {len(row)} field{'s' * (len(row) != 1)}, but the header "
-                    f"has {len(self.header)}: {self.separator.join(row)[:60]!r}. Correct or delete the line; "
+                    f"has {width}: {self.separator.join(row)[:60]!r}. Correct or delete the line; "
                     f"text that holds {self.separator!r} needs quotes around it."
                 )
+            yield row + [""] * (width - len(row))
+
+    def _check_rows(self, *, strict: bool) -> None:
+        for _ in self._filled_rows(strict=strict):
+            pass
 
     def line(self, row: int) -> int:
         return next(islice(self._rows(), row, None))[0]
@@ -187,7 +181,7 @@ def _joined(blocks: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
     held: list[pa.RecordBatch] = []
     for block in blocks:
         held.append(block)
-        if sum(map(len, held)) >= 8192 or len(held) == 12:
+        if sum(map(len, held)) >= _BATCH_ROWS or len(held) == 12:
             yield pa.concat_batches(held) if len(held) > 1 else block
             held = []
     if held:
@@ -212,14 +206,6 @@ def _ends_in_totals(cells: pa.RecordBatch) -> bool:
     return any(np.isfinite(sums[-1]) and not (sums[:-1] >= sums[-1]).any() for sums in columns)
 
 
-def _stream(path: Path) -> pa.NativeFile:
-    return pa.input_stream(path, compression=COMPRESSIONS.get(path.suffix.lower()))
-
-
-def _text(path: Path, encoding: str) -> io.TextIOWrapper:
-    return io.TextIOWrapper(_stream(path), encoding, newline="")
-
-
 @contextmanager
 def _explained(path: Path, encoding: str) -> Iterator[None]:
     try:
@@ -228,14 +214,14 @@ def _explained(path: Path, encoding: str) -> Iterator[None]:
         raise _not_text(path, encoding) from None
     except LookupError:
         raise InputError(f"{encoding!r} is not an encoding. Expected a name such as cp1252.") from None
-    except (OSError, pa.ArrowException) as error:
+    except (OSError, EOFError, BadZipFile, zlib.error, pa.ArrowException) as error:
         raise InputError(f"Cannot read {path}: {str(error)[:200]}. Check that the file is whole.") from None
 
 
 def _not_text(path: Path, encoding: str) -> InputError:
     return InputError(
-        f"{path} is not {encoding} text. Save it as CSV UTF-8, or name its encoding, such as cp1252 or "
-        "utf-16, with data.encoding (--encoding for predict)."
+        f"{path} is not {encoding} text. Save it as CSV UTF-8, or name its encoding, such as cp1251 or "
+        "shift_jis, with data.encoding (--encoding for predict)."
     )
 
 

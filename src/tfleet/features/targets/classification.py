@@ -37,6 +37,7 @@ class Classification(Target):
     class_counts: list[int] = []  # in the training rows
 
     error_metric = "brier"
+    column_kind = "category"
     metric_names = ("accuracy", "brier", "auc", "precision", "recall")
 
     @classmethod
@@ -47,7 +48,7 @@ class Classification(Target):
                 f"The target {values.name!r} has more than {MAX_CLASSES:,} classes, which is the limit. "
                 "Group them, or set data.task to regression."
             )
-        target = cls(name=values.name, classes=list(_classes(values.name, written, order).values()))
+        target = cls(name=values.name, classes=list(ordered_classes(values.name, written, order).values()))
         counts = sum(
             np.bincount(target.prepare(cells), minlength=len(target.classes)) for cells in values.train()
         )
@@ -85,14 +86,15 @@ class Classification(Target):
         return Output("binary", (1,), tuple(self.classes))
 
     def head(self, output: ModelOutput) -> Head:
-        count, shape, loss = len(self.classes), output.shape, output.loss
+        count, shape = len(self.classes), output.shape
         if shape != (count,) and (count != 2 or math.prod(shape) != 1):
             raise InputError(
                 f"The model gives {shape} for each row, but {self.name!r} has {count} classes. "
                 "End it with `task.units` units, or set data.task: regression."
             )
-        one_hot = loss is not None and "sparse" not in loss if output.one_hot == "auto" else output.one_hot
-        return _Head(self, shape, one_hot, gives_logits(self.name, output, exclusive=math.prod(shape) > 1))
+        return _Head(
+            self, shape, output.takes_one_hot, gives_logits(self.name, output, exclusive=math.prod(shape) > 1)
+        )
 
     def outcome(
         self, actual: np.ndarray, answers: Mapping[str, np.ndarray], class_weights: np.ndarray | None = None
@@ -120,6 +122,19 @@ class Classification(Target):
             found["precision"] = (positive & called).sum() / max(called.sum(), 1)
             found["recall"] = (positive & called).sum() / max(positive.sum(), 1)
         return found
+
+    def decide(self, probabilities: tf.Tensor) -> tf.Tensor:
+        return tf.gather(self.classes, tf.argmax(probabilities, axis=1))
+
+    def continuing(self, earlier: Target) -> Target:
+        counts, known = dict(zip(self._codes, self.class_counts, strict=True)), _compared(earlier.classes)
+        classes = [
+            *earlier.classes,
+            *(self.classes[code] for name, code in self._codes.items() if name not in known),
+        ]
+        return Classification(
+            name=self.name, classes=classes, class_counts=[counts.get(name, 0) for name in _compared(classes)]
+        )
 
     def least_constant_error(self, outcome: Outcome, weights: np.ndarray) -> float:
         shares = np.bincount(outcome.actual + 1, weights)[1:] / weights.sum()
@@ -167,16 +182,18 @@ class _Head:
         return tf.one_hot(values, len(self.target.classes)) if self.one_hot else values
 
     def answers(self, output: tf.Tensor) -> dict[str, tf.Tensor]:
-        if self.single:
-            second = tf.sigmoid(output) if self.logits else tf.clip_by_value(output, 0, 1)
-            probabilities = tf.reshape(second, [-1, 1]) * [-1.0, 1.0] + [1.0, 0.0]
-        elif self.logits:
-            probabilities = tf.nn.softmax(output)
-        else:
-            positive = tf.maximum(output, 1e-30)
-            probabilities = positive / tf.reduce_sum(positive, axis=1, keepdims=True)
-        names = tf.gather(self.target.classes, tf.argmax(probabilities, axis=1))
-        return {"prediction": names, "probabilities": probabilities}
+        probabilities = to_probabilities(tf.reshape(output, [-1, math.prod(self.shape)]), logits=self.logits)
+        return {"prediction": self.target.decide(probabilities), "probabilities": probabilities}
+
+
+def to_probabilities(output: tf.Tensor, *, logits: bool) -> tf.Tensor:
+    """Of each class, along the last axis. A single unit there stands for the second of two classes."""
+    if output.shape[-1] == 1:
+        return (tf.sigmoid(output) if logits else tf.clip_by_value(output, 0, 1)) * [-1.0, 1.0] + [1.0, 0.0]
+    if logits:
+        return tf.nn.softmax(output)
+    positive = tf.maximum(output, 1e-30)
+    return positive / tf.reduce_sum(positive, axis=-1, keepdims=True)
 
 
 def gives_logits(name: str, output: ModelOutput, *, exclusive: bool) -> bool:
@@ -213,7 +230,7 @@ def _compared(values: list[str]) -> list[str]:
     return normalize_category(pa.array(values, pa.string())).to_pylist()
 
 
-def _classes(name: str, written: Counter[str], order: list[str]) -> dict[str, str]:
+def ordered_classes(name: str, written: Counter[str], order: list[str]) -> dict[str, str]:
     """Each class as it is compared -> its commonest spelling, in the classes' order."""
     spellings = pa.array(sorted(written, key=lambda value: (written[value], value)), pa.string())
     names = dict(

@@ -34,6 +34,7 @@ class Regression(Target):
     scale: float = 1
 
     error_metric = "rmse"
+    column_kind = "number"
     metric_names = ("r2", "rmse", "mae")
 
     @classmethod
@@ -79,6 +80,9 @@ class Regression(Target):
         variance = outcome.constant_error.mean() - (outcome.actual.mean() - self.mean) ** 2
         found = {"r2": 1 - outcome.error.mean() / variance} if variance > 0 else {}
         return found | {"rmse": np.sqrt(outcome.error.mean()), "mae": outcome.detail.mean()}
+
+    def continuing(self, earlier: Target) -> Target:
+        return earlier if isinstance(earlier, Regression) and earlier.shape == self.shape else self
 
     def least_constant_error(self, outcome: Outcome, weights: np.ndarray) -> float:
         offset = np.average(outcome.actual, weights=weights) - self.mean

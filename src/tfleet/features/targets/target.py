@@ -42,6 +42,10 @@ class ModelOutput(NamedTuple):
     def shape(self) -> tuple[int, ...]:
         return self.values.shape[1:]
 
+    @property
+    def takes_one_hot(self) -> bool:
+        return self.loss is not None and "sparse" not in self.loss if self.one_hot == "auto" else self.one_hot
+
 
 class Head(Protocol):
     """Joins a target to one output of a model."""
@@ -87,6 +91,7 @@ class Target(BaseModel, ABC):
     classes: list[str] = []  # as the file spells them
 
     error_metric: ClassVar[str]  # the metric that is the mean of `Outcome.error`, or its root for rmse
+    column_kind: ClassVar[str]  # what asks for this kind of target in `data.columns`
     metric_names: ClassVar[tuple[str, ...]]  # the keys that `metrics` can give
 
     @property
@@ -123,6 +128,19 @@ class Target(BaseModel, ABC):
     @abstractmethod
     def summarize(self, values: np.ndarray, places: np.ndarray) -> Summary:
         """Statistics of the training rows' prepared values. `places` are the rows that the report samples."""
+
+    @property
+    def in_cells(self) -> bool:
+        """Whether its source has one cell for each row, and not an array."""
+        return not self.shape
+
+    def decide(self, probabilities: tf.Tensor) -> tf.Tensor:
+        """The `prediction` that follows from `probabilities`, for a target that has them."""
+        raise NotImplementedError
+
+    def continuing(self, earlier: Target) -> Target:
+        """This target with the scale and classes that the weights of an `earlier` version expect."""
+        return self
 
     def least_constant_error(self, outcome: Outcome, weights: np.ndarray) -> float:
         """The weighted mean error of the constant that suits these very rows best."""

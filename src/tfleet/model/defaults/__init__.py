@@ -5,7 +5,7 @@ import math
 import keras
 
 from tfleet.features.specs import Input
-from tfleet.model.defaults import autoencoders, image_model, table_model
+from tfleet.model.defaults import autoencoders, image_model, position_model, table_model
 from tfleet.model.defaults.recipe import BestEpoch
 from tfleet.model.task import Task
 
@@ -24,6 +24,8 @@ def schedule(inputs: dict[str, Input], rows: int) -> tuple[int, int]:
 def build(task: Task) -> tuple[keras.Model, list[keras.callbacks.Callback]]:
     if any(output.kind == "reconstruction" for output in task.outputs.values()):
         model = autoencoders.build(task)
+    elif any(output.classes and len(output.shape) > 1 for output in task.outputs.values()):
+        model = position_model.build(task)
     else:
         model = image_model.build(task) if image_model.suits(task.inputs) else table_model.build(task)
     return model, [BestEpoch(task.rows)]

@@ -13,7 +13,7 @@ from tfleet.model.task import Task
 def loss(output: Output) -> keras.Loss:
     if output.kind == "regression":
         return keras.losses.MeanSquaredError()
-    if output.kind == "binary":
+    if output.kind in ("binary", "multilabel"):
         return keras.losses.BinaryCrossentropy(from_logits=True)
     return keras.losses.SparseCategoricalCrossentropy(from_logits=True)
 
