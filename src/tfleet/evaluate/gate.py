@@ -48,7 +48,7 @@ def judge(
         reason = f"clients of {live.label} would break: {'; '.join(breaks[:5])}"
         return Verdict(passed=False, reason=reason, against=live.label)
     judge = _Judge(candidate, data, spec, weights, scored or score(candidate, data, weights))
-    verdicts = [*(judge.against_live(live) if live else ()), judge.against_constant()]
+    verdicts = [*(judge.against_live(live) if live else ()), judge.against_constant(live)]
     if short := unmet(spec.require, metrics(judge.test.outcomes, candidate.schema)):
         verdicts.append(Verdict(passed=False, reason=short, against="gate.require"))
     verdict = _deciding(verdicts)
@@ -75,12 +75,13 @@ class _Judge:
     def _validation(self) -> Scored:
         return score(self._candidate, self._data, self._weights, "validation")
 
-    def against_constant(self) -> Verdict:
+    def against_constant(self, live: Artifact | None) -> Verdict:
         if not self.test.outcomes:
             return Verdict(passed=True, reason="no test rows, so only the export was verified")
-        return _deciding([self._against_constant(errors) for errors in self._errors(self.test)])
+        today = self._today(live) if live else []
+        return _deciding([self._against_constant(errors, today) for errors in self._errors(self.test)])
 
-    def _against_constant(self, errors: Errors) -> Verdict:
+    def _against_constant(self, errors: Errors, today: list[Comparison]) -> Verdict:
         verdict = self._verdict(errors, errors.constant, "a constant", "test rows", passed=True)
         if errors.beats_constant():
             return verdict
@@ -91,6 +92,8 @@ class _Judge:
             )
         if not errors.mean < errors.constant:
             return verdict.model_copy(update={"passed": False})
+        if today and ((old := today[errors.index].old).beats_constant() or old.tells_classes_apart()):
+            return verdict  # the live version shows that the lead is real, and this one is held to its error
         more = self._errors(self._validation)
         if more and (both := errors.joined(more[errors.index])).beats_constant():
             return _adding(verdict, f"with the validation rows, {both.rows:,} in all, that is beyond chance")
@@ -140,7 +143,7 @@ class _Judge:
         if verdict.passed and today and then.rise > max(then.noise_allowance(), self._allowance(then)):
             loss = self._verdict(then.new, then.old.mean, live.label, where, passed=True).reason
             self.drift = self.drift or f"the data has drifted a little: {loss}"
-        if verdict.passed or not today or not meaning.has_changed(today[then.new.index], then):
+        if then.rise <= allowance or not today or not meaning.has_changed(today[then.new.index], then):
             return verdict
         moved = meaning.moved_target(self._candidate, live, then.new.index)
         reason = "; ".join(filter(None, [f"{_CHANGED}: {verdict.reason}", moved]))
