@@ -9,6 +9,7 @@ import pytest
 import tfleet
 from tests import support
 from tests.engine import zoo
+from tfleet.errors import Interrupted
 
 # 101 training rows in batches of 20: shards are uneven, and the last batch leaves workers without a row.
 ROWS, TRAINING, BATCH, EPOCHS = 135, 101, 20, 4
@@ -24,11 +25,10 @@ CLASS_WEIGHTS = {0: 0.5, 1: 2.0, 2: 1.0}
 def data_for(name):
     if name == "branches":
         return {"x": X, "ids": IDS[:, 0]}, {"y": Y, "label": LABELS}
-    return IDS if name in (
-        "recurrent",
-        "decayed",
-        "positioned",
-    ) else X, LABELS if name == "weighted_classes" else Y
+    if name == "masked":
+        return IDS, (IDS / 7 + Y[:, None]).astype("float32")
+    inputs = IDS if name in ("recurrent", "decayed", "positioned", "bagged") else X
+    return inputs, LABELS if name == "weighted_classes" else Y
 
 
 @functools.cache
@@ -40,7 +40,7 @@ def fitted(name):
     if name == "branches":
         data = [x["ids"], x["x"]], [y["label"], y["y"][:, None]], WEIGHTS
     else:
-        data = x, y if name == "weighted_classes" else y[:, None]
+        data = x, y if name == "weighted_classes" else y[..., None]
     history = model.fit(
         *keras.tree.map_structure(lambda values: values[:TRAINING], data[:2]),
         sample_weight=WEIGHTS[:TRAINING] if name == "branches" else None,
@@ -103,6 +103,10 @@ def assert_same_as_fit(name, result):
         ("descent", 2),
         ("summed_loss", 2),
         ("with_callbacks", 2),
+        ("thawed", 2),
+        ("meddled_with", 2),
+        ("masked", 3),
+        ("bagged", 3),
     ],
 )
 def test_matches_fit(name, workers, store):
@@ -111,6 +115,22 @@ def test_matches_fit(name, workers, store):
 
 def test_eager_steps_match_too(store):
     assert_same_as_fit("dense", train("dense", store, 2, eager=True))
+
+
+def test_a_run_that_resumes_after_a_recompile_ends_bit_identical(store, tmp_path, monkeypatch):
+    with monkeypatch.context() as patch, pytest.raises(Interrupted):
+        patch.setenv("STOP_AT", "10")
+        train("thawed", store, 1, xla=False)
+    resumed, calm = (train("thawed", place, 1, xla=False) for place in (store, tmp_path / "calm"))
+    assert 8 < resumed.resumed_from_step < resumed.steps
+    assert_same_as_fit("thawed", calm)
+    np.testing.assert_equal(*(support.final_state(result.run) for result in (resumed, calm)))
+
+
+def test_gradients_in_half_precision_stay_close(store):
+    result = train("dense", store, 2, gradient_precision="bfloat16")
+    ours, exact = support.final_state(result.run)[0], fitted("dense")[0].get_weights()[0]
+    assert 1e-5 < np.abs(ours - exact).max() < 1e-2
 
 
 def test_a_version_keeps_its_keras_model_and_can_be_trained_on_from(store):

@@ -1,5 +1,9 @@
 """Models written as for `fit`, each using several features of Keras at once. None reads its task."""
 
+import os
+import signal
+import time
+
 import keras
 import tensorflow as tf
 from keras import layers, ops
@@ -228,3 +232,79 @@ def with_callbacks(task):
         keras.callbacks.ReduceLROnPlateau(patience=1, min_delta=1),
         keras.callbacks.EarlyStopping(patience=2, min_delta=10, restore_best_weights=False),
     ]
+
+
+class Thaw(keras.callbacks.Callback):
+    """Unfreezes the first layer in the middle of the second epoch, with a new optimizer, loss and metric."""
+
+    def __init__(self, strength):
+        self.strength, self.batches = strength, 0
+
+    def on_train_batch_end(self, batch, logs=None):
+        self.batches += 1
+        if self.batches == 8:
+            strength, self.model.layers[0].trainable = self.strength, True
+            optimizer = keras.optimizers.AdamW(0.05, weight_decay=0.5)
+            optimizer.exclude_from_weight_decay([self.model.layers[1].kernel])
+            metrics = [keras.metrics.MeanAbsoluteError(name="mae")]
+            self.model.compile(optimizer, lambda y, guess: strength * ops.abs(y - guess), metrics=metrics)
+            self.model.make_train_function()
+        self.strength.assign_add(0.1)
+        if "STOP_AT" in os.environ:
+            time.sleep(0.3)  # so that there is a sync point after every step
+        if os.environ.get("STOP_AT") == str(self.batches):
+            os.kill(os.getpid(), signal.SIGTERM)
+
+
+def thawed(task):
+    model = _small(layers.Dense(8, "tanh", trainable=False))
+    model.compile(keras.optimizers.SGD(0.02, momentum=0.5), "mse", metrics=["mae"])
+    return model, [Thaw(keras.Variable(1.0, trainable=False))]
+
+
+def meddled_with(task):
+    """Callbacks freeze a layer before the first step, set a variable that the loss holds, and evaluate."""
+    shrink, rows = tf.Variable(0.0), (ops.ones((3, 4)), ops.full((3, 1), 50.0))
+    model = _small(layers.Dense(8, "tanh"))
+    model.compile("sgd", lambda y, guess: ops.square(y - guess) + shrink * ops.square(guess), metrics=["mae"])
+
+    def look(epoch, logs):
+        logs["held_out"] = model.evaluate(*rows, verbose=0)[0] + model.predict(rows[0], verbose=0).sum()
+
+    hooks = keras.callbacks.LambdaCallback(
+        on_train_begin=lambda logs: setattr(model.layers[0], "trainable", False),
+        on_epoch_begin=lambda epoch, logs: shrink.assign(epoch),
+        on_train_batch_end=lambda batch, logs: batch == 2 and model.reset_metrics(),
+        on_epoch_end=look,
+    )
+    return model, [hooks]
+
+
+def masked(task):
+    """Keras divides the loss by the number of steps that are not padding."""
+    embedding = layers.Embedding(7, 3, mask_zero=True)
+    model = keras.Sequential([keras.Input((5,), dtype="int32"), embedding, layers.Dense(1)])
+    model.compile(keras.optimizers.SGD(0.1), "mse", weighted_metrics=["mae"])
+    return model
+
+
+class Bag(layers.Layer):
+    """Looks up only the ids above 2, so the number of look-ups is known only as the step runs."""
+
+    def __init__(self, **options):
+        super().__init__(**options)
+        self.table = layers.Embedding(7, 3)
+
+    def build(self, shape):
+        self.table.build(shape)
+
+    def call(self, ids):
+        places = tf.where(ids > 2)
+        vectors = self.table(tf.gather_nd(ids, places))
+        return tf.math.unsorted_segment_sum(vectors, places[:, 0], tf.shape(ids)[0])
+
+
+def bagged(task):
+    model = keras.Sequential([keras.Input((5,), dtype="int32"), Bag(), layers.Dense(1)])
+    model.compile(keras.optimizers.Adam(0.05), "mse")
+    return model

@@ -146,6 +146,33 @@ def test_arrays_large_weights_and_a_layers_own_table(store):
                 servable.run("serving_default", {"x": np.ones(shape, "float32")})
 
 
+def convolutional(task):
+    import keras
+
+    layers = keras.layers
+    hidden = [layers.Conv2D(32, 3), layers.BatchNormalization(), layers.MaxPooling2D(), layers.Conv2D(64, 3)]
+    model = keras.Sequential([keras.Input(task.input_shape), *hidden, layers.Reshape((-1,)), layers.Dense(1)])
+    model.compile("adam", "mse")
+    return model
+
+
+def test_zero_rows_get_zero_answers(result, store):
+    images = np.random.default_rng(0).integers(256, size=(20, 32, 32, 3), dtype=np.uint8)
+    export = tfleet.train((images, images.mean((1, 2, 3))), model=convolutional, store=store, epochs=1).export
+    numbers, text = np.zeros(0, "float32"), np.zeros(0, object)
+    for folder, signature, feeds in (
+        (export, "serving_default", {"image": text}),
+        (export, "pixels", {"pixels": images[:0].astype("float32")}),
+        (
+            result.export,
+            "serving_default",
+            {"Größe": numbers, "age in years": numbers, "city": text, "plan": text},
+        ),
+    ):
+        with Servable(folder) as servable:
+            assert {len(answer) for answer in servable.run(signature, feeds).values()} == {0}
+
+
 def test_an_export_that_differs_from_the_trained_model_is_not_published(table, store):
     def build(task):
         import os

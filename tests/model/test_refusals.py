@@ -11,9 +11,12 @@ HEADER = """
 import keras, tensorflow as tf
 from keras import layers, ops
 
+MODELS = []
+
 def made(*hidden, loss="mse", optimizer="sgd", kind=keras.Sequential, units=1, **options):
     model = kind([*hidden, layers.Dense(units)])
     model.compile(optimizer, loss, **options)
+    MODELS.append(model)
     return model
 
 class Bare(layers.Layer):
@@ -30,6 +33,10 @@ class Broken(layers.Layer):
     def call(self, x):
         return x + {}["no such key"]
 
+class Counting(layers.Layer):
+    def call(self, x):
+        return x * ops.ones((x.shape[0] + 0, 1))
+
 class OwnFit(keras.Sequential):
     def fit(self):
         pass
@@ -42,6 +49,13 @@ class Largest(keras.Metric):
         self.top.assign(ops.maximum(self.top, ops.max(ops.abs(y))))
     def result(self):
         return self.top
+
+def outside(x):
+    return tf.ensure_shape(tf.py_function(abs, [x], tf.float32), x.shape)
+
+def grow(epoch, logs):
+    MODELS[0].layers[0].enable_lora(1)
+    MODELS[0].compile("sgd", "mse")
 
 def build(task):
     return """
@@ -69,7 +83,10 @@ def train(table, tmp_path, store):
         ("made(units=2)", {}, "task.units"),
         ("made(units=3, loss='categorical_crossentropy')", {"target": "tier"}, "not a probability"),
         ("made(), [keras.callbacks.EarlyStopping('val_auc')]", {}, "watches 'val_auc'"),
-        ("made(), [keras.callbacks.BackupAndRestore('b')]", {}, "Remove the BackupAndRestore"),
+        ("made(layers.Lambda(outside))", {}, "uses EagerPyFunc, which TensorFlow Serving cannot run"),
+        ("made(Counting())", {}, "cannot be traced for any number of rows"),
+        ("made(keras.Input((99,)))", {}, r"fails on the data's inputs.*features"),
+        ("made(), [keras.callbacks.LambdaCallback(on_epoch_begin=grow)]", {}, "added or removed weights"),
         ("made()", {"augment": {"flip": True}}, "the data has none"),
         ("made(metrics=[Largest()])", {"workers": 2}, "does not add up"),
         (
@@ -92,7 +109,7 @@ def test_a_diverging_loss_leaves_the_store_as_it_was(train, trained, store):
     shutil.copytree(Path(trained.export).parents[2], store)
     before = contents()
     with pytest.raises(tfleet.InputError, match=r"diverged by step .* Lower the learning rate"):
-        train("made(layers.Dense(8), optimizer=keras.optimizers.SGD(100.0))")
+        train("made(layers.Dense(8), optimizer=keras.optimizers.SGD(1e30))")
     assert contents() == before
 
 
@@ -108,6 +125,12 @@ def test_the_users_own_error_is_shown_once_and_not_retried(train, capsys):
 def test_stateful_random_ops_train_with_a_note(train, capsys):
     assert train("made(Noisy())", epochs=10).live
     assert "not bit-exact" in capsys.readouterr().err
+
+
+def test_a_loss_that_divides_by_its_own_count_gets_a_note_on_two_workers(train, capsys):
+    loss = "lambda y, p: ops.sum(ops.square(y - p) * ops.relu(y)) / ops.sum(ops.relu(y) + 1e-3)"
+    train(f"made(loss={loss}, optimizer=keras.optimizers.SGD(1e-4))", epochs=1, workers=2)
+    assert "divides by a count of its own" in capsys.readouterr().err
 
 
 def test_missing_gpus_are_an_error(train, monkeypatch):

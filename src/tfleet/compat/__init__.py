@@ -18,14 +18,17 @@ def require(library: str, version: str, present: Mapping[str, object]) -> None:
 
 @contextmanager
 def patch(owner: Any, name: str, value: Any) -> Iterator[None]:
-    """Replaces a method of one object for the length of a block."""
+    """Replaces a method of one object or class, or a function of a module, for the length of a block."""
     if not hasattr(owner, name):  # or the patch would silently do nothing
         raise TfleetError(f"{type(owner).__name__} has no {name}, which tfleet needs to replace.")
-    attributes = vars(owner)  # past Keras's attribute tracking
-    own = {name: attributes[name]} if name in attributes else {}
-    attributes[name] = value
+    # An object's own __setattr__ is passed over, because Keras tracks what is assigned through it.
+    setter = type if isinstance(owner, type) else object
+    own = {name: vars(owner)[name]} if name in vars(owner) else {}
+    setter.__setattr__(owner, name, value)
     try:
         yield
     finally:
-        del attributes[name]
-        attributes.update(own)
+        if own:
+            setter.__setattr__(owner, name, own[name])
+        else:
+            setter.__delattr__(owner, name)

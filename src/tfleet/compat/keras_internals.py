@@ -1,17 +1,22 @@
 """Keras's private APIs. Importing this fails, with their names, if any has gone."""
 
+import functools
 import inspect
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from typing import Any
 
 import keras
+from keras.src.losses import loss as loss_module
+from keras.src.losses.losses import LossFunctionWrapper
 from keras.src.random import seed_generator
+from keras.src.saving import saving_lib
+from keras.src.trainers.compile_utils import CompileLoss
 
 from tfleet.compat import patch, require
 
-NO_LOSS_MESSAGE = "No loss to compute"
 BOOKKEEPING_PREFIXES = ("_self_", "_inbound", "_outbound")  # of attributes that refer to other layers
+COMPILED_LOSS = "_compile_loss"  # the attribute in which `compile` wraps the user's losses
 
 
 def _mentions(function: Any, word: str) -> bool:
@@ -36,7 +41,12 @@ require(
         "BatchNormalization._moments": _mentions(_BatchNorm.call, "_moments"),
         "BatchNormalization._reduction_axes": _mentions(_BatchNorm.build, "_reduction_axes"),
         "EarlyStopping._set_monitor_op": hasattr(keras.callbacks.EarlyStopping, "_set_monitor_op"),
-        f"the message {NO_LOSS_MESSAGE!r}": _mentions(keras.Model.compute_loss, NO_LOSS_MESSAGE),
+        "Model._compile_loss": _mentions(keras.Model.compute_loss, "_compile_loss"),
+        "CompileLoss._flat_losses": _mentions(CompileLoss.build, "_flat_losses"),
+        "CompileLoss._user_loss_weights": _mentions(CompileLoss.build, "_user_loss_weights"),
+        "reduce_weighted_values": _mentions(keras.Loss.__call__, "reduce_weighted_values"),
+        "apply_mask": hasattr(loss_module, "apply_mask"),
+        "is_memory_sufficient": hasattr(saving_lib, "is_memory_sufficient"),
     },
 )
 
@@ -83,3 +93,36 @@ def patch_moments(
 def resolve_monitor(callback: keras.callbacks.Callback) -> None:
     """Makes a callback decide now whether higher or lower is better."""
     callback._set_monitor_op()
+
+
+def compiled_losses(model: keras.Model, outputs: Any) -> dict[tuple[Any, ...], tuple[Any, Any]]:
+    """The loss and loss weight that Keras gives each output, by its path among the `outputs`."""
+    if (compiled := model._compile_loss) is None:
+        return {}
+    # A copy, because building one fixes the layout of the labels.
+    copy = CompileLoss(model.loss, compiled._user_loss_weights, output_names=compiled.output_names)
+    copy.build(outputs, outputs)
+    return {
+        tuple(path): (loss.fn if type(loss) is LossFunctionWrapper else loss, weight)
+        for path, loss, weight, _ in copy._flat_losses
+    }
+
+
+def rescaling_counted_losses(rescale: Callable[[Any, Any], Any]) -> AbstractContextManager[None]:
+    """Passes through `rescale(loss, count)` each loss that Keras divides by a count of unmasked or weighted
+    values, and not by the size of the batch."""
+
+    def reduce(original: Any, values: Any, sample_weight: Any, mask: Any, reduction: str, dtype: Any) -> Any:
+        loss = original(values, sample_weight=sample_weight, mask=mask, reduction=reduction, dtype=dtype)
+        counted = mask if reduction in ("mean", "sum_over_batch_size") else None
+        if reduction == "mean_with_sample_weight":
+            counted = loss_module.apply_mask(sample_weight, mask, "float32", reduction)
+        return loss if counted is None else rescale(loss, keras.ops.sum(keras.ops.cast(counted, "float32")))
+
+    name = "reduce_weighted_values"
+    return patch(loss_module, name, functools.partial(reduce, getattr(loss_module, name)))
+
+
+def saving_through_disk() -> AbstractContextManager[None]:
+    """Keeps `model.save` from building the whole archive in memory."""
+    return patch(saving_lib, "is_memory_sufficient", lambda _: False)

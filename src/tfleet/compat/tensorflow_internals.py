@@ -1,17 +1,20 @@
 """TensorFlow's private APIs and file formats. Importing this fails, with their names, if any has gone."""
 
 import copy
-from collections.abc import Callable, Mapping
-from contextlib import AbstractContextManager
+import gc
+import weakref
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import Any
 
 import tensorflow as tf
 from tensorflow.core.protobuf import config_pb2, saved_model_pb2, saved_object_graph_pb2
 from tensorflow.python.eager.polymorphic_function import atomic_function, attributes, concrete_function
+from tensorflow.python.ops.resource_variable_ops import ResourceVariable
 from tensorflow.python.util import deprecation
 
-from tfleet.compat import require
+from tfleet.compat import patch, require
 
 require(
     "TensorFlow",
@@ -21,6 +24,8 @@ require(
         "AtomicFunction.call_flat": hasattr(atomic_function.AtomicFunction, "call_flat"),
         "Session._make_callable_from_options": hasattr(tf.compat.v1.Session, "_make_callable_from_options"),
         "attributes.XLA_COMPILE": hasattr(attributes, "XLA_COMPILE"),
+        "attributes.XLA_SCOPE": hasattr(attributes, "XLA_SCOPE"),
+        "Operation._set_attr": hasattr(tf.Operation, "_set_attr"),
         "deprecation.silence": hasattr(deprecation, "silence"),
         "SavedBareConcreteFunction.argument_keywords": "argument_keywords"
         in saved_object_graph_pb2.SavedBareConcreteFunction.DESCRIPTOR.fields_by_name,
@@ -35,6 +40,30 @@ def without_deprecation_warnings() -> AbstractContextManager[None]:
 def flat_call(trace: Any) -> Callable[..., Any]:
     """Calls a concrete function on its flattened arguments and then its captures, with no checks."""
     return trace.inference_fn.call_flat
+
+
+@contextmanager
+def recording_variables() -> Iterator[list[tf.Variable]]:
+    """After the block, the list has the variables that were made in it and are still in use, in order.
+
+    `tf.variable_creator_scope` would miss those that are unpickled with a function from a notebook.
+    """
+    references, made, initialize = [], list[tf.Variable](), ResourceVariable.__init__
+
+    def record(variable: tf.Variable, *args: Any, **kwargs: Any) -> None:
+        initialize(variable, *args, **kwargs)
+        references.append(weakref.ref(variable))
+
+    with patch(ResourceVariable, "__init__", record):
+        yield made
+    gc.collect()
+    made += [variable for reference in references if (variable := reference()) is not None]
+
+
+def compile_together(operation: tf.Operation, scope: str) -> None:
+    """Asks XLA to compile an op, if it can, and only with ops of the same scope."""
+    operation._set_attr("_XlaCompile", tf.compat.v1.AttrValue(b=True))
+    operation._set_attr(attributes.XLA_SCOPE, tf.compat.v1.AttrValue(s=scope.encode()))
 
 
 def session_callable(

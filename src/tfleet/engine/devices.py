@@ -1,6 +1,7 @@
 """Gives a worker its threads and its GPU."""
 
 import ctypes
+import os
 from pathlib import Path
 
 import tensorflow as tf
@@ -22,3 +23,11 @@ def use_devices(threads: int, gpu: int | None) -> None:
             "instead. It needs an NVIDIA driver, and the CUDA libraries of the GPU image or `tfleet[gpu]`."
         )
     tf.config.set_visible_devices([] if gpu is None else [found[gpu]], "GPU")
+
+
+def gpu_bytes() -> int | None:
+    """The GPU's memory in use."""
+    # This allocator keeps no statistics, and TensorFlow crashes when it is asked for them.
+    if os.environ.get("TF_GPU_ALLOCATOR") in ("cuda_malloc", "memory_guard"):
+        return None
+    return tf.config.experimental.get_memory_info("GPU:0")["current"]

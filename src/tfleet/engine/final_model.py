@@ -5,11 +5,13 @@ import warnings
 import numpy as np
 import tensorflow as tf
 
+from tfleet.compat import keras_internals
 from tfleet.data.dataset import Dataset
 from tfleet.evaluate.metrics import Answered, metrics, outcomes
 from tfleet.ipc.link import Link
 from tfleet.model.adapter import ModelAdapter
 from tfleet.model.build import as_tensors, first_rows
+from tfleet.model.failures import cause
 from tfleet.model.outline import outline
 from tfleet.store import files, versions
 from tfleet.store.run import VERIFY_ROWS, Run
@@ -21,21 +23,24 @@ _EAGER_CALLS = 16  # up to here, tracing would cost more than it saves
 def save(run: Run, adapter: ModelAdapter, data: Dataset, link: Link) -> None:
     """Saves the Keras model, and the trained model's own answers, which the export must reproduce."""
     run.trained.mkdir(exist_ok=True)
-    with warnings.catch_warnings(action="ignore"):
+    with warnings.catch_warnings(action="ignore"), keras_internals.saving_through_disk():
         try:
             adapter.model.save(run.trained / versions.KERAS_MODEL)
-        except (NotImplementedError, TypeError, ValueError) as error:
+        except Exception as error:  # a `get_config` of the user's may raise anything
             files.remove(run.trained / versions.KERAS_MODEL)
             adapter.model.save_weights(run.trained / versions.KERAS_WEIGHTS)
-            reason = " ".join(str(error).split())[:160]
-            link.note(f"Keras cannot save this model whole, so the version keeps only its weights: {reason}")
+            link.note(
+                f"Keras cannot save this model whole, so only its weights are kept: {cause(error, 160)}."
+            )
     rows = first_rows(data, VERIFY_ROWS)
     adapter.read_outputs(rows)
+    run.save(outline(adapter, rows))
+    if adapter.unservable:
+        return
     answers, again = adapter.answers(rows), adapter.answers(rows)
     # A model that samples even outside training has no fixed answer to reproduce.
     steady = {k: v.numpy() for k, v in answers.items() if v.dtype.is_floating and np.allclose(v, again[k])}
     files.write_arrays(run.expected, steady)
-    run.save(outline(adapter, rows))
 
 
 def validate(adapter: ModelAdapter, data: Dataset) -> dict[str, float]:

@@ -13,11 +13,10 @@ import tensorflow as tf
 from tfleet.compat import tensorflow_internals
 from tfleet.data.dataset import Dataset
 from tfleet.engine import checkpoints
-from tfleet.engine.train_step import assign
 from tfleet.errors import TfleetError
 from tfleet.features.base import Tensors
 from tfleet.features.graph import RequestReader
-from tfleet.features.schema import Schema
+from tfleet.model import exportable
 from tfleet.model.adapter import ModelAdapter
 from tfleet.model.build import build_adapter, first_rows
 from tfleet.runtime.servable import WARMUP_FILE
@@ -40,8 +39,12 @@ def export_run(run: Run, folder: Path, note: Callable[[str], None]) -> None:
         raise TfleetError(
             "The last checkpoint is damaged. Run the same command again to train on from before it."
         )
-    weights = adapter.weights()
-    assign(weights, final.state[: len(weights)])
+    if (weights := final.match(adapter.named_weights())) is None:
+        raise TfleetError(
+            "The model function built other layers for the export than for training. "
+            "Make it build the same model every time."
+        )
+    final.load(run.checkpoints, weights | final.having(adapter.made))
     adapter.read_outputs(first_rows(data, VERIFY_ROWS))
     write(adapter, folder)
     _add_warmup(data, folder)
@@ -59,10 +62,11 @@ def write(adapter: ModelAdapter, folder: Path) -> None:
         signatures[KNOWN_SIGNATURE] = _trace(
             lambda inputs: {"known": reader.known(inputs)}, reader.specs, names[KNOWN_SIGNATURE]
         )
-    signatures[DESCRIBE_SIGNATURE] = _trace(lambda _: {"schema": tf.constant([_description(schema)])}, {}, {})
-    # Holding the Keras model itself would load in Python, but leave TensorFlow Serving without variables.
+    description = json.dumps(schema.describe())
+    signatures[DESCRIBE_SIGNATURE] = _trace(lambda _: {"schema": tf.constant([description])}, {}, {})
+    # The root holds the variables. If it held the Keras model, TensorFlow Serving would not find them.
     root.held = list({id(v): v for function in signatures.values() for v in function.variables}.values())
-    root.tables = [table for _, table in adapter.untracked(tf.saved_model.experimental.TrackableResource)]
+    root.tables = exportable.tables(adapter)
     root.tables += [resource for each in readers.values() for resource in each.resources]
     options = tf.saved_model.SaveOptions(experimental_custom_gradients=False)
     tf.saved_model.save(root, str(folder), signatures, options)
@@ -74,17 +78,29 @@ def _keys(names: Iterable[str]) -> dict[str, str]:
     return {f"in{index:05}": name for index, name in enumerate(names)}
 
 
-def _answering(adapter: ModelAdapter, read: RequestReader) -> Callable[[Tensors], Tensors]:
+def _answering(adapter: ModelAdapter, reader: RequestReader) -> Callable[[Tensors], Tensors]:
     weights = adapter.model.weights
     small = sum(math.prod(weight.shape) for weight in weights) <= _CONSTANT_VALUES
     values = [(weight, weight.numpy()) for weight in weights] if small else []
 
-    def answer(inputs: Tensors) -> Tensors:
-        rows = read(inputs)
+    def model(rows: Tensors) -> Tensors:
+        # Many kernels fail on zero rows, so the model then gets one blank row, whose answers are dropped.
+        count = tf.shape(next(iter(rows.values())))[:1]
+        missing = tf.maximum(1 - count, 0)
+        padded = {name: _with_blank_rows(part, missing) for name, part in rows.items()}
         with keras.StatelessScope(values) if small else nullcontext():
-            return adapter.answers(rows)
+            answers = adapter.answers(padded)
+        return {name: tf.strided_slice(part, [0], count) for name, part in answers.items()}
 
-    return answer
+    return lambda inputs: reader.answer(inputs, model)
+
+
+def _with_blank_rows(values: tf.Tensor, count: tf.Tensor) -> tf.Tensor:
+    # Not tf.pad: oneDNN merges that into a following convolution, which then sees the zero rows.
+    blank = tf.zeros(tf.concat([count, tf.shape(values)[1:]], axis=0), values.dtype)
+    joined = tf.concat([values, blank], axis=0)
+    joined.set_shape([None, *values.shape[1:]])
+    return joined
 
 
 def _trace(
@@ -95,16 +111,6 @@ def _trace(
 
     arguments = {key: tf.TensorSpec(specs[name].shape, specs[name].dtype, key) for key, name in names.items()}
     return tf.function(serve, autograph=False).get_concrete_function(**arguments)
-
-
-def _description(schema: Schema) -> str:
-    """What a client cannot read from the signature: each column's kind, and the order of the classes."""
-    classes = {
-        schema.output_name(i, "probabilities"): t.classes for i, t in enumerate(schema.targets) if t.classes
-    }
-    return json.dumps(
-        {"columns": {column.name: column.kind for column in schema.columns}, "classes": classes}
-    )
 
 
 def _add_warmup(data: Dataset, folder: Path) -> None:

@@ -8,19 +8,15 @@ import tensorflow as tf
 from tfleet.compat import tensorflow_internals
 from tfleet.data.dataset import Dataset
 from tfleet.errors import TfleetError
+from tfleet.model.exportable import unservable_ops
 from tfleet.runtime.artifact import Artifact
 from tfleet.store.run import VERIFY_ROWS
-
-_UNSERVABLE_OPS = {"PyFunc", "PyFuncStateless", "EagerPyFunc", "XlaCallModule"}
 
 
 def verify(artifact: Artifact, data: Dataset, expected: Path, tolerance: float) -> None:
     """The export, given the first training rows raw, must give the answers that are stored in `expected`."""
-    if found := sorted(tensorflow_internals.saved_model_ops(artifact.path) & _UNSERVABLE_OPS):
-        raise TfleetError(
-            f"The model uses {', '.join(found)}, which TensorFlow Serving cannot run, so it was not "
-            "published. Write that part with keras.ops."
-        )
+    if problem := unservable_ops(tensorflow_internals.saved_model_ops(artifact.path)):
+        raise TfleetError(f"The export was not published. {problem}")
     try:
         run = artifact.servable.run
     except tf.errors.OpError as error:

@@ -52,11 +52,14 @@ class TrainSpec(Section):
     one_hot: bool | Literal["auto"] = "auto"
     augment: Augment | None = None
     start_from: Count | Literal["live"] | None = None
+    continue_from: Count | None = None  # a run of the same name
     precision: Literal["float32", "mixed_bfloat16", "mixed_float16"] = "float32"
+    gradient_precision: Literal["float32", "bfloat16", "float16"] = "float32"  # between workers
     xla: bool | Literal["auto"] = "auto"
     eager: bool = False
     histograms: bool = False
     checkpoint_seconds: Annotated[float, Field(ge=0)] = 30
+    stall_seconds: Annotated[float, Field(gt=0)] = 600  # after which workers on GPUs are restarted
 
 
 class Job(Section):

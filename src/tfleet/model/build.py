@@ -7,13 +7,15 @@ import keras
 import numpy as np
 import tensorflow as tf
 
+from tfleet.compat import tensorflow_internals
 from tfleet.data.dataset import Dataset
 from tfleet.errors import InputError
 from tfleet.features import graph
 from tfleet.features.schema import Schema
 from tfleet.features.specs import Input, Output
 from tfleet.model import defaults
-from tfleet.model.adapter import ModelAdapter
+from tfleet.model.adapter import ModelAdapter, by_unique_name
+from tfleet.model.failures import refusing
 from tfleet.model.source import load_function
 from tfleet.model.task import Task
 from tfleet.store.run import Run
@@ -34,7 +36,11 @@ def build_adapter(run: Run, data: Dataset, precision: str) -> ModelAdapter:
     keras.utils.set_random_seed(job.train.seed)
     keras.config.set_dtype_policy(precision)
     task = _task(run, data)
-    built = (load_function(job.model, run.code) if job.model else defaults.build)(task)
+    if job.model:
+        with tensorflow_internals.recording_variables() as made:
+            built = load_function(job.model, run.code)(task)
+    else:
+        built, made = defaults.build(task), []
     model, callbacks = built if isinstance(built, tuple) and len(built) == 2 else (built, [])
     if not isinstance(model, keras.Model):
         raise InputError(
@@ -48,7 +54,10 @@ def build_adapter(run: Run, data: Dataset, precision: str) -> ModelAdapter:
     if job.train.augment and not any(spec.image for spec in task.inputs.values()):
         raise InputError("train.augment changes images, but the data has none. Remove it.")
     adapter = ModelAdapter(model, keras.tree.flatten(callbacks), task, data.schema, job.train)
-    adapter.read_outputs(first_rows(data, 32))
+    adapter.made = by_unique_name((f"made/{v.name}", v) for v in made if v.dtype != tf.string)
+    shapes = {name: spec.shape for name, spec in task.inputs.items()}
+    with refusing(f"The model fails on the data's inputs, whose rows have the shapes {shapes}"):
+        adapter.read_outputs(first_rows(data, 32))
     _check(adapter)
     return adapter
 
@@ -87,7 +96,7 @@ def _outputs(schema: Schema, inputs: dict[str, Input]) -> dict[str, Output]:
 
 def _check(adapter: ModelAdapter) -> None:
     for method in ("fit", "evaluate", "make_train_function", "make_test_function"):
-        if getattr(type(adapter.model), method) is not getattr(keras.Model, method):
+        if adapter.overrides(method):
             raise InputError(
                 f"{type(adapter.model).__name__} overrides {method}, which tfleet never calls. "
                 "Move that logic to train_step, test_step or a callback."

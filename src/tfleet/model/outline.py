@@ -26,7 +26,7 @@ def outline(adapter: ModelAdapter, rows: Tensors) -> Outline:
         inputs = {name: tf.identity(v) for name, v in graph.encode(adapter.schema, rows).items()}
         for name, tensor in inputs.items():
             tracer.add({"name": name, "type": "Input"}, [], tensor)
-        model.predict_step((adapter.feed(inputs),))
+        adapter.predict(adapter.feed(inputs))
 
     try:
         with ExitStack() as stack:
