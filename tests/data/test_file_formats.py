@@ -99,6 +99,8 @@ def test_json_keeps_long_ids_and_names_a_bad_line(write):
         ('18.0   8\t"buick skylark"\n15.0   8\t"amc rebel"\n16.0   4\t"ford torino"\n', None),
         ("a b c\n1 2.5 x\n3 4.5 y\n", ["a", "b", "c"]),
         ("country,2019,2020\nChad,1500,1620\nPeru,3100,3300\n", ["country", "2019", "2020"]),
+        ("country,2020\nChad,1500\nPeru,3100\n", ["country", "2020"]),
+        ("name,1,2\nAnn,5,3\nBo,4,4\n", ["name", "1", "2"]),
         ("a,b,c\nx,y,z\na,b,c\nx,w,z\n", ["a", "b", "c"]),
         ("net size\n1.5\n2.5\n", ["net size"]),
     ],
@@ -112,6 +114,8 @@ def test_a_header_is_told_from_data(text, names, write):
 def test_a_short_row_is_refused_where_its_missing_field_could_be_any(write):
     with pytest.raises(InputError, match="line 31 has 2 fields"):
         list(open_table(write("1.5  2.5  3\n" * 30 + "1.5       3\n")).batches())
+    with pytest.raises(InputError, match="ends in the middle of line 5"):
+        feeds(write(CLEAN[:-18]))
     with pytest.raises(InputError, match="line 6 has 1 field"):
         feeds(write(CLEAN + "Source: our shop\n"))
 

@@ -5,7 +5,7 @@ import numpy as np
 from tfleet.data.row_store import blocks
 
 _SIDE = 16  # of the grey thumbnails that are compared
-_MOST_DIFFERENCE, _SHARE_OF_CONTRAST = 6.0, 0.12  # as root mean squares, in levels of 255
+_MOST_DIFFERENCE = 6.0  # as a root mean square, in levels of 255
 _BLOCK, _MOST_CANDIDATES = 512, 4096
 
 
@@ -18,14 +18,17 @@ def originals(pixels: np.ndarray, labels: np.ndarray) -> np.ndarray:
     rank = np.unique(labels, return_inverse=True)[1] * 1000 + thumbnails.mean(axis=1)
     order = np.argsort(rank, kind="stable")
     rank, most = rank[order], max(8, min(50, len(pixels) // 20))
+    # In a larger image, each pixel of the thumbnail averages more of the compression's noise away.
+    share_of_contrast = 0.12 if min(pixels.shape[1:3]) < 3 * _SIDE else 0.06
     pairs = []
     for start in range(0, len(order), _BLOCK):
         stop = min(start + _BLOCK, len(order))
         end = min(int(np.searchsorted(rank, rank[stop - 1] + 2)), start + _MOST_CANDIDATES)
         others = thumbnails[order[start:end]].astype(np.float32) - 128
         own, squares = others[: stop - start], np.square(others).sum(axis=1)
-        limit = np.clip(_SHARE_OF_CONTRAST * own.std(axis=1), 0.5, _MOST_DIFFERENCE) ** 2 * own.shape[1]
-        near = squares[: len(own), None] + squares - 2 * own @ others.T <= limit[:, None]
+        contrast = own.std(axis=1)
+        limit = np.clip(share_of_contrast * contrast, np.clip(contrast / 3, 0.5, 2.5), _MOST_DIFFERENCE) ** 2
+        near = squares[: len(own), None] + squares - 2 * own @ others.T <= limit[:, None] * own.shape[1]
         near &= (near.sum(axis=1, keepdims=True) <= most) & (rank[start:end] - rank[start:stop, None] < 500)
         pairs.append(order[start + np.argwhere(np.triu(near, 1))])
     roots = _components(len(pixels), *np.concatenate(pairs).T)
@@ -34,7 +37,7 @@ def originals(pixels: np.ndarray, labels: np.ndarray) -> np.ndarray:
 
 
 def _thumbnails(pixels: np.ndarray, places: np.ndarray) -> np.ndarray:
-    step = 2 if min(pixels.shape[1:3]) >= 4 * _SIDE else 1
+    step = 2 if min(pixels.shape[1:3]) >= 8 * _SIDE else 1
     images = pixels[places[0] : places[-1] + 1, ::step, ::step].astype(np.float32)
     grey = images @ np.array([0.299, 0.587, 0.114] if images.shape[3] == 3 else [1], np.float32)
     down, across = (_pooling(size) for size in grey.shape[1:])

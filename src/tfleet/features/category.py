@@ -122,7 +122,8 @@ class Category(Column):
         import pandas as pd
 
         cells = pd.Series(values, dtype=object)
-        if any(value is not None for value in cells[cells.isna()]):
+        # If such a category is still there as text, pandas has not touched the column.
+        if not cells.isin(self.lost_as_nan).any() and any(value is not None for value in cells[cells.isna()]):
             raise InputError(
                 f"Column {self.name!r} has NaN, which could be a missing value or the category "
                 f"{listing(self.lost_as_nan)}, since pandas reads both so. Read the file with "
@@ -151,10 +152,10 @@ class Category(Column):
         vocabulary = sorted(counts.keys() - {""})
         kind = Embedding if len(vocabulary) > ONE_HOT_UP_TO and not chosen else type(self)
         kind.check_size(self.name, len(vocabulary))
-        sent = lower(pc.ascii_trim_whitespace(text)).to_pylist()  # what the export makes of the same cell
-        written = {
-            raw: value for raw, value in sorted(zip(sent, values, strict=True)) if value and raw != value
-        }
+        # The export first looks a cell up in ASCII lower case, and only then normalizes it.
+        forms = (pc.ascii_lower(text), lower(pc.ascii_trim_whitespace(text)))
+        pairs = sorted(pair for form in forms for pair in zip(form.to_pylist(), values, strict=True))
+        written = {sent: value for sent, value in pairs if value and sent != value}
         spellings, merged = guises.of_vocabulary(vocabulary)
         column = kind(
             name=self.name,

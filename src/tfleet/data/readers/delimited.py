@@ -159,7 +159,9 @@ class Delimited:
         for line, row in self._rows(strict):
             # A lone field is a footnote, and between spaces there is no telling which field is missing.
             if len(row) < width and len(row) > (width > 2) and self.separator != text_layout.SPACES:
-                self.notes += [] if note in self.notes else [note]
+                if note not in self.notes:
+                    self._refuse_if_cut_short(line)
+                    self.notes.append(note)
             elif len(row) != width:
                 raise InputError(
                     f"{self.path}, line {line} has {len(row)} field{'s' * (len(row) != 1)}, but the header "
@@ -167,6 +169,13 @@ class Delimited:
                     f"text that holds {self.separator!r} needs quotes around it."
                 )
             yield row + [""] * (width - len(row))
+
+    def _refuse_if_cut_short(self, line: int) -> None:
+        with self._text() as file:
+            if not next(islice(file, line - 1, None)).endswith(("\n", "\r")) and next(file, None) is None:
+                raise InputError(
+                    f"{self.path} ends in the middle of line {line}. Copy the file again, or delete the line."
+                )
 
     def _check_rows(self, *, strict: bool) -> None:
         for _ in self._filled_rows(strict=strict):

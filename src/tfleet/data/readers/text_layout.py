@@ -125,7 +125,8 @@ def _is_data(row: list[str], below: list[list[str]]) -> bool:
     """Whether the first row looks like the rows below it, and not like their names."""
     filled = [cell.strip() for cell in row if cell.strip()]
     values = [cell for cell in filled if _VALUE.fullmatch(cell)]
-    if len(values) > 2 and values == [str(i) for i in range(len(values))]:  # as pandas writes an array
+    counting = values in ([str(i + start) for i in range(len(values))] for start in (0, 1))
+    if len(values) > 2 and counting and values[0] == "0":  # as pandas writes an array
         return False
     if all(map(_NUMERAL.fullmatch, filled)):
         return True
@@ -141,17 +142,19 @@ def _is_data(row: list[str], below: list[list[str]]) -> bool:
             return False
     if not values:
         return len(recurs) > 1 and 2 * sum(recurs) > len(recurs)
-    # Names can be values too: the years, dates or wavelengths of a wide table, which rise.
-    rising = len(values) > 1 and values == sorted(set(values), key=lambda value: (len(value), value))
-    return any(recurs) or bool(below and not (rising and any(_unlike(row, below, value) for value in values)))
+    # Names can be values too: the rising numbers, years, dates or wavelengths of a wide table.
+    rising = values == sorted(set(values), key=lambda value: (len(value), value))
+    years = all(re.fullmatch(r"(19|20)\d\d", value) for value in values)
+    names = rising and (
+        years or (len(values) > 1 and (counting or any(_unlike(row, below, v) for v in values)))
+    )
+    return any(recurs) or bool(below and not names)
 
 
 def _unlike(row: list[str], below: list[list[str]], value: str) -> bool:
     """Whether a cell is written as no other in its column is."""
     cells = _column(below, [cell.strip() for cell in row].index(value))
-    return re.sub(r"\d", "0", value) not in {re.sub(r"\d", "0", cell) for cell in cells} or bool(
-        re.fullmatch(r"(19|20)\d\d", value)
-    )
+    return re.sub(r"\d", "0", value) not in {re.sub(r"\d", "0", cell) for cell in cells}
 
 
 def _is_units(row: list[str], below: list[list[str]]) -> bool:

@@ -44,7 +44,7 @@ def fit_target(
         )
     if (
         task == "auto"
-        and not values.shape
+        and not (values.shape or images)
         and len(target.classes) > 2
         and matches(pa.array(target.classes), r"-?\d+").all()
     ):
