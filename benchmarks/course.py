@@ -63,10 +63,15 @@ def measure(name: str, seed: int) -> dict:
         with tempfile.TemporaryDirectory() as folder:
             settings = {}
             if not data.test:
-                settings["data.test"] = shutil.copy(data.path[0], folder)
+                settings["data.validation"] = shutil.copy(
+                    data.path[0], folder
+                )  # as test rows they would be left out
                 notes.append("scored on its training rows")
             result = tfleet.train(file, store=Path(folder, "store"), seed=seed, settings=settings)
-            scores = {"tfleet": result.metrics[metric], "keras": stock_score(Path(result.run), metric)}
+            scores = {
+                "tfleet": (result.metrics or result.validation)[metric],
+                "keras": stock_score(Path(result.run), metric),
+            }
         SCORES.mkdir(parents=True, exist_ok=True)
         kept.write_text(json.dumps(scores | {"note": "; ".join(notes)}))
     return json.loads(kept.read_text())

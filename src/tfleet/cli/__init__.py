@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from tfleet.cli import cluster, inspect, monitor, predict, releases, report, serve, train
+from tfleet.cli import cluster, evaluate, inspect, monitor, predict, releases, report, serve, train
 from tfleet.errors import TfleetError
 
 app = typer.Typer(
@@ -37,6 +37,7 @@ def _options(
 app.command()(train.train)
 app.command()(serve.serve)
 app.command()(predict.predict)
+app.command()(evaluate.evaluate)
 app.command()(releases.versions)
 app.command()(releases.promote)
 app.command()(releases.rollback)
