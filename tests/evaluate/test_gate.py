@@ -153,6 +153,12 @@ def test_small_steps_down_do_not_add_up(live):
     assert "within gate.tolerance" in results[0].gate["reason"]
 
 
+def test_a_version_that_starts_from_another_has_seen_its_rows_too(live):
+    result = train(live, support.shop(seed=1), **{"train.start_from": "live"})
+    first, second = (Artifact.of(Store.at(live), "model", number) for number in (1, result.version))
+    assert second.trained_on(first.seen).all() and len(second.seen) > 1.8 * len(first.seen)
+
+
 def test_the_job_can_set_floors(live):
     result = train(live, **{"gate.require": {"rmse": 1000, "r2": 0.999}})
     assert not result.live

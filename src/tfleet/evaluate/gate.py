@@ -1,6 +1,5 @@
 """Decides whether a verified export is good enough to serve."""
 
-import math
 from collections.abc import Iterator
 from functools import cached_property
 
@@ -115,14 +114,8 @@ class _Judge:
         held_out = rows is not None and rows.held_out
         # A target that is worse comes first, because a pass quotes the first verdict.
         for now in sorted(today, key=lambda pair: not pair.rise > 0):
-            allowance = self._allowance(now)
-            both = now.joined(earlier[now.new.index]) if held_out else None
-            if self._tolerance is None and both and both.rise <= both.noise_allowance():
-                # The live version's rows speak for the candidate. If rows were revised, today's favour the
-                # live version, which has trained on many of them.
-                allowance = max(
-                    allowance, min(math.inf if unrevised else 2 * allowance, now.widest_allowance())
-                )
+            then = earlier[now.new.index] if held_out else None
+            allowance = self._todays_allowance(now, then, revised=bool(unrevised))
             yield self._within(now, allowance, live, f"{self._split} rows")
         for then in earlier:
             gain = -today[then.new.index].rise if today else 0
@@ -134,6 +127,19 @@ class _Judge:
             yield self._on_its_rows(live, then, today, allowance, where)
         for then in unrevised:
             yield self._on_its_rows(live, then, today, then.drift_allowance(), "rows that neither trained on")
+
+    def _todays_allowance(self, now: Comparison, then: Comparison | None, *, revised: bool) -> float:
+        """It is wider if the live version's rows speak for the candidate."""
+        allowance = self._allowance(now)
+        if (
+            self._tolerance is not None
+            or not then
+            or not (both := now.joined(then)).rise <= both.noise_allowance()
+        ):
+            return allowance
+        if revised:  # today's rows favour the live version, which trained on many in another form
+            return max(allowance, now.widest_allowance())
+        return max(allowance, min(2 * allowance, now.widest_allowance()))
 
     def _on_its_rows(
         self, live: Artifact, then: Comparison, today: list[Comparison], allowance: float, where: str
@@ -154,12 +160,11 @@ class _Judge:
         if best is None or breaking_changes(best, self._candidate):
             best = live
         pairs = self._today(best)
-        for pair in pairs:
-            if best is not live and not pair.rise <= 2 * self._allowance(pair):
-                refusal = self._verdict(
-                    pair.new, pair.old.mean, best.label, f"{self._split} rows", passed=False
-                )
-                return _adding(refusal, "versions that were each a little worse have fallen too far below it")
+        for pair in pairs if best is not live else ():
+            if not (
+                found := self._within(pair, 2 * self._allowance(pair), best, f"{self._split} rows")
+            ).passed:
+                return _adding(found, "versions that were each a little worse have fallen too far below it")
         better = pairs and all(pair.rise <= 0 for pair in pairs)
         return verdict.model_copy(update={"best": None if better else best.version})
 
@@ -231,11 +236,6 @@ class _Judge:
             against_score=theirs,
             rows=errors.rows,
         )
-
-
-def _on_training_rows(pair: Comparison) -> float:
-    """Fitting them less closely need be no fault, so the allowance is wide. The error may not double."""
-    return min(pair.drift_allowance(), pair.old.mean)
 
 
 def _adding(verdict: Verdict, remark: str, *, passed: bool | None = None) -> Verdict:

@@ -47,7 +47,7 @@ def clean_up(run: Run) -> None:
         pruned = prune(store, name, keep)
         kept, runs = set(versions.numbers(store, name)), Run.all(store, name)
         plans = [other.plan for other in runs if other.has_plan and not other.finished]
-        continued = {getattr(plan.job.train, "continue_from", None) for plan in plans}
+        continued = {plan.job.train.continue_from for plan in plans}
         old = [other for other in runs[:-keep] if other.number not in continued and _is_spent(other, kept)]
         used = _data_of(runs)
         discard(store, old)

@@ -16,6 +16,8 @@ from datetime import UTC, datetime
 from importlib import metadata
 from pathlib import Path
 
+import numpy as np
+
 from tfleet.data.dataset import Dataset
 from tfleet.errors import TfleetError
 from tfleet.pipeline.preparation import prepare as prepare
@@ -57,7 +59,10 @@ def export(run: Run, folder: Path) -> Artifact:
         (folder / "code" / name).parent.mkdir(parents=True, exist_ok=True)
         shutil.copyfile(run.code / name, folder / "code" / name)
     data = Dataset(run.data)
-    return Artifact.describe(folder, data.schema, data.seen())
+    seen = data.seen()
+    if _is_sound(run, start := run.plan.start_from) and start:  # its weights know that version's rows too
+        seen = np.union1d(seen, Artifact.of(run.store, run.name, start).seen)
+    return Artifact.describe(folder, data.schema, seen)
 
 
 def evaluate(run: Run, trained: Trained, artifact: Artifact, live: int | None) -> Evaluation:

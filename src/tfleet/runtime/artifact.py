@@ -63,10 +63,14 @@ class Artifact:
             References.load(self._references) if self._references and files.exists(self._references) else None
         )
 
+    @cached_property
+    def seen(self) -> np.ndarray:
+        """The sorted keys of the training and validation rows."""
+        return np.load(self.path / versions.SEEN_ROWS, mmap_mode="r")
+
     def trained_on(self, keys: np.ndarray) -> np.ndarray:
         """Whether each row, by its key, was among the training or validation rows."""
-        seen = np.load(self.path / versions.SEEN_ROWS, mmap_mode="r")  # sorted
-        return seen[np.searchsorted(seen, keys).clip(max=len(seen) - 1)] == keys
+        return self.seen[np.searchsorted(self.seen, keys).clip(max=len(self.seen) - 1)] == keys
 
     @cached_property
     def servable(self) -> "Servable":
