@@ -1,4 +1,4 @@
-# One address for every replica. It balances connections, which suits REST.
+# One address for the front door, which spreads the calls of each connection over the servers.
 apiVersion: v1
 kind: Service
 metadata:
@@ -6,12 +6,12 @@ metadata:
 spec:
   selector:
     app.kubernetes.io/name: tfleet
-    app.kubernetes.io/component: server
+    app.kubernetes.io/component: door
   ports:
     - {name: grpc, port: 8500, appProtocol: kubernetes.io/h2c}
     - {name: rest, port: 8501, appProtocol: http}
 ---
-# An address for each replica, so that one gRPC channel can spread its calls over them all.
+# An address for each of the front door's replicas, so that one gRPC channel can use them all.
 apiVersion: v1
 kind: Service
 metadata:
@@ -20,12 +20,12 @@ spec:
   clusterIP: None
   selector:
     app.kubernetes.io/name: tfleet
-    app.kubernetes.io/component: server
+    app.kubernetes.io/component: door
   ports:
     - {name: grpc, port: 8500, appProtocol: kubernetes.io/h2c}
     - {name: rest, port: 8501, appProtocol: http}
 ---
-# One track alone. A rollout asks each of these addresses which version it serves.
+# One track's servers, for the front door and for rollouts. Clients are not admitted.
 apiVersion: v1
 kind: Service
 metadata:

@@ -17,6 +17,7 @@ jobs:
           python-version: "3.11"
       # Several local workers need a network namespace, which Ubuntu denies to users by default.
       - run: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
+      - run: sudo apt-get install -y haproxy
       - run: make lint test
 
   # The runner has Docker, so the suite uses kind and the stock tensorflow/serving image.

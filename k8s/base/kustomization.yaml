@@ -8,6 +8,21 @@ resources:
   - storage.yaml
   - rbac.yaml
   - network.yaml
+  - admin.yaml
+  - protection.yaml
   - ../../serving
+patches:
+  # What holds the store outlives the overlay. protection.yaml acts on the label.
+  - target: {kind: Namespace|PersistentVolumeClaim}
+    patch: |
+      apiVersion: v1
+      kind: Any
+      metadata:
+        name: any
+        labels:
+          tfleet/keep: "true"
+        annotations:
+          argocd.argoproj.io/sync-options: Prune=false,Delete=false
+          kustomize.toolkit.fluxcd.io/prune: disabled
 configurations:
   - image-fields.yaml

@@ -6,7 +6,7 @@ metadata:
   name: tfleet
 automountServiceAccountToken: false
 ---
-# A training's driver starts and watches its workers.
+# A training's driver starts and watches its workers. The admin pod runs as this account too.
 apiVersion: v1
 kind: ServiceAccount
 metadata:
@@ -19,6 +19,9 @@ metadata:
 rules:
   - {apiGroups: [batch], resources: [jobs], verbs: [create, get, list, delete]}
   - {apiGroups: [""], resources: [pods], verbs: [list, patch]}
+  - {apiGroups: [""], resources: [pods/status], verbs: [patch]} # to fail a pod whose node is lost
+  - {apiGroups: [apps], resources: [deployments], verbs: [get]}
+  - {apiGroups: [apps], resources: [deployments/scale], resourceNames: [tfleet-canary], verbs: [patch]}
   - {apiGroups: [""], resources: [pods/log], verbs: [get]}
   - {apiGroups: [""], resources: [events], verbs: [list]}
   - {apiGroups: [""], resources: [configmaps], resourceNames: [tfleet], verbs: [get]}

@@ -10,7 +10,7 @@ data:
   # workers start only if this is "true", which says that you trust every pod in the cluster.
   allowOpenWorkerPorts: "false"
 ---
-# What a training pod gets without --cpu and --memory.
+# What a training pod gets without --cpu, --memory and --gpus.
 apiVersion: v1
 kind: LimitRange
 metadata:

@@ -3,6 +3,8 @@ apiVersion: v1
 kind: PersistentVolumeClaim
 metadata:
   name: tfleet-store
+  # Even once protection.yaml has gone, the volume is not released until someone removes this.
+  finalizers: [tfleet/keep]
 spec:
   accessModes: [ReadWriteMany]
   resources:

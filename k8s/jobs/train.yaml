@@ -92,3 +92,12 @@ spec:
           claimName: tfleet-store
       - name: tmp
         emptyDir: {}
+      tolerations:
+      - key: node.kubernetes.io/unreachable
+        operator: Exists
+        effect: NoExecute
+        tolerationSeconds: 5
+      - key: node.kubernetes.io/not-ready
+        operator: Exists
+        effect: NoExecute
+        tolerationSeconds: 5

@@ -1,5 +1,5 @@
 # The replicas that serve a model's canary, and the live version of every other model.
-# `tfleet cluster canary` scales them up from none.
+# `tfleet cluster canary` scales them up, and the admin pod keeps them at none while there is no canary.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 resources:
@@ -9,18 +9,3 @@ labels:
   - pairs:
       tfleet/track: canary
     includeSelectors: true
-patches:
-  - patch: |
-      apiVersion: apps/v1
-      kind: Deployment
-      metadata:
-        name: tfleet
-      spec:
-        replicas: 0
-        template:
-          spec:
-            containers:
-              - name: server
-                env:
-                  - name: MODEL_CONFIG
-                    value: /store/canary.config

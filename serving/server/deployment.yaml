@@ -6,7 +6,7 @@ metadata:
     app.kubernetes.io/name: tfleet
     app.kubernetes.io/component: server
 spec:
-  # No `replicas`: the autoscaler keeps two or more, and applying a number here would undo its work.
+  # No `replicas`: applying a number would undo the autoscaler's work, or end a canary.
   # With the preStop sleep, this keeps an old pod answering until cached DNS records name the new ones.
   minReadySeconds: 10
   strategy:
@@ -46,19 +46,10 @@ spec:
         seccompProfile:
           type: RuntimeDefault
       initContainers:
-        # The server exits if its config is missing or half written, so an empty one is moved into place.
-        - name: config
-          image: tensorflow/serving:2.21.0
-          command:
-            - sh
-            - -c
-            - |
-              for config in /store/models.config /store/canary.config; do
-                [ -e $config ] && continue
-                echo 'model_config_list {}' > /store/.tmp-$HOSTNAME || exit 1
-                mv -n /store/.tmp-$HOSTNAME $config
-                rm -f /store/.tmp-$HOSTNAME
-              done
+        # Left to the kubelet, the folder that the server mounts would belong to root.
+        - name: folder
+          image: localhost/tfleet:0.2.0
+          command: [mkdir, -p, /store/models]
           resources:
             requests: {cpu: 10m, memory: 16Mi}
             limits: {cpu: 500m, memory: 64Mi}
@@ -69,10 +60,36 @@ spec:
               drop: [ALL]
           volumeMounts:
             - {name: store, mountPath: /store}
+        # A sidecar that keeps the server's config in step with the store, leaving damaged versions out.
+        # It listens on no port, and loads no model.
+        - name: config
+          image: localhost/tfleet:0.2.0
+          restartPolicy: Always
+          command: [python, -m, tfleet.cluster, configure-server, /config, $(TRACK)]
+          env:
+            - name: TRACK
+              valueFrom:
+                fieldRef: {fieldPath: "metadata.labels['tfleet/track']"}
+          resources:
+            requests: {cpu: 10m, memory: 64Mi}
+            limits: {cpu: "1", memory: 256Mi}
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities:
+              drop: [ALL]
+          volumeMounts:
+            - {name: store, mountPath: /store, readOnly: true}
+            - {name: config, mountPath: /config}
       containers:
         - name: server
           image: tensorflow/serving:2.21.0
-          command: [/usr/bin/tensorflow_model_server]
+          # One model that fails to load ends a starting server, but not a running one. So it starts with none.
+          command:
+            - sh
+            - -c
+            - rm -f /config/loaded && echo 'model_config_list {}' > /config/models.config && exec "$0" "$@"
+            - /usr/bin/tensorflow_model_server
           args:
             - --port=8500
             - --rest_api_port=8501
@@ -91,21 +108,24 @@ spec:
             - --num_load_threads=2
             - --max_num_load_retries=2
             - --load_retry_interval_micros=2000000
-            # Clients reconnect this often, so they find new replicas and leave one that is stopping.
+            # Without the front door, clients reconnect this often, so
+            # they find new replicas and leave one that is stopping.
             - --grpc_channel_arguments=grpc.max_connection_age_ms=10000
           env:
             - name: MODEL_CONFIG
-              value: /store/models.config
+              value: /config/models.config
             - name: CPUS
               valueFrom:
                 resourceFieldRef: {resource: limits.cpu}
           ports:
             - {name: grpc, containerPort: 8500}
             - {name: rest, containerPort: 8501}
-          # Neither port opens until every configured model has loaded and answered its warm-up requests.
+          # The sidecar makes this file once each model has answered its warm-up requests, or has failed.
           # The REST status route is no probe: it answers 200 for a version that failed.
           startupProbe:
-            tcpSocket: {port: rest}
+            exec:
+              command: [test, -e, /config/loaded]
+            timeoutSeconds: 5
             periodSeconds: 1
             failureThreshold: 900
           readinessProbe:
@@ -129,7 +149,8 @@ spec:
             capabilities:
               drop: [ALL]
           volumeMounts:
-            - {name: store, mountPath: /store, readOnly: true}
+            - {name: store, mountPath: /store/models, subPath: models, readOnly: true}
+            - {name: config, mountPath: /config}
             - {name: settings, mountPath: /etc/tfleet, readOnly: true}
             - {name: tmp, mountPath: /tmp}
       volumes:
@@ -137,5 +158,7 @@ spec:
           persistentVolumeClaim: {claimName: tfleet-store}
         - name: settings
           configMap: {name: tfleet-server}
+        - name: config
+          emptyDir: {}
         - name: tmp
           emptyDir: {}

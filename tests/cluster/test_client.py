@@ -15,7 +15,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tfleet.cluster import archive, kube_api
-from tfleet.cluster.rollouts import canary_replicas
+from tfleet.cluster.canary import canary_replicas
+from tfleet.cluster.waiting import wait_for
 from tfleet.errors import InputError, TfleetError
 
 file_sets = st.dictionaries(st.from_regex(r"(d/)?[aé ]{1,3}\.x", fullmatch=True), st.binary(), min_size=1)
@@ -67,6 +68,11 @@ def test_a_canary_gets_as_much_of_its_share_as_it_can_and_no_more(stable, percen
         count = 0
     assert 100 * count <= percent * (stable + count)
     assert 100 * (count + 1) > percent * (stable + count + 1)
+
+
+def test_a_wait_ends_and_names_what_held_it_up():
+    with pytest.raises(TfleetError, match=r"waiting for the pods\. Try that\.\n  pod a"):
+        wait_for("the pods", lambda: ["pod a"], 0.1, "Try that.")
 
 
 def test_with_no_cluster_it_offers_kind():

@@ -95,6 +95,17 @@ def test_a_gpu_gang():
     )
 
 
+def test_cpu_and_memory_follow_the_gpus():
+    def resources(**options):
+        return pod(worker_objects(**options)[-1])["containers"][0].get("resources")
+
+    assert resources() is None
+    assert resources(gpus=8, cpu="20") == {
+        "requests": {"cpu": "20", "memory": "64Gi", "nvidia.com/gpu": "8"},
+        "limits": {"cpu": "20", "memory": "128Gi", "nvidia.com/gpu": "8"},
+    }
+
+
 @given(names, names)
 def test_any_model_name_gives_valid_names_of_its_own(name, other):
     hostname = worker_objects(name, workers=1024)[-1]["metadata"]["name"] + "-1023"
@@ -116,7 +127,12 @@ def test_the_driver_shares_a_patchs_secrets_but_not_its_gpu_nodes():
         "POD_IP",
         "TOKEN",
     ]
-    assert set(worker["containers"][0]["resources"]["limits"]) == {"rdma/hca", "nvidia.com/gpu"}
+    assert set(worker["containers"][0]["resources"]["limits"]) == {
+        "rdma/hca",
+        "nvidia.com/gpu",
+        "cpu",
+        "memory",
+    }
     driver = pod(manifests.driver("m", RUN, Launch("image:1", gpus=1, pod_patch=patch), promote=True))
     assert "nodeSelector" not in driver and "resources" not in driver["containers"][0]
     assert environment[0] in driver["containers"][0]["env"]
@@ -197,6 +213,17 @@ def test_a_dry_run_needs_no_cluster_and_carries_the_files_unchanged(job_file):
     )
 
 
+def test_a_changed_job_is_another_job_to_a_gitops_tool(job_file):
+    def name(**options):
+        return bundle.standalone(load_job(job_file), Launch("image:1", **options), "n", promote=True)[1][
+            "metadata"
+        ]["name"]
+
+    first, again, wider = name(), name(), name(workers=2)
+    (job_file.parent / "layers/dense.py").write_text("# changed\n")
+    assert first == again and len({first, wider, name()}) == 3
+
+
 def test_a_dry_run_refuses_data_that_no_manifest_holds(job_file):
     (job_file.parent / "Données 1.csv").write_bytes(b"\xff" * 200_000)
     with pytest.raises(InputError, match="tfleet cluster upload"):
@@ -219,21 +246,48 @@ def test_the_manifests_name_this_releases_images():
     server = pod(yaml.safe_load((ROOT / "serving/server/deployment.yaml").read_text()))
     assert server["containers"][0]["image"].startswith(f"tensorflow/serving:{trainer}.")
     assert_restricted(server)
+    ours = re.findall(r"image: (localhost\S+)", "".join(p.read_text() for p in ROOT.glob("[ks]*/*/*.yaml")))
+    assert set(ours) == {Settings.image}
 
 
 @needs_kubectl
 @pytest.mark.parametrize("overlay", ["cpu", "gpu", "kind"])
 def test_an_overlay_renders_both_tracks(overlay):
     objects = kustomize(ROOT / "k8s/overlays" / overlay)
-    for track, config in {"stable": "models", "canary": "canary"}.items():
+    for track in ("stable", "canary"):
+        assert "replicas" not in objects["Deployment", f"tfleet-{track}"]["spec"]
         [server] = pod(objects["Deployment", f"tfleet-{track}"])["containers"]
-        assert {"name": "MODEL_CONFIG", "value": f"/store/{config}.config"} in server["env"]
-        assert {"name": "store", "mountPath": "/store", "readOnly": True} in server["volumeMounts"]
+        assert [mount["subPath"] for mount in server["volumeMounts"] if mount["name"] == "store"] == [
+            "models"
+        ]
         assert (
             ("nvidia.com/gpu" in server["resources"]["limits"])
             == server["image"].endswith("-gpu")
             == (overlay == "gpu")
         )
+
+
+@needs_kubectl
+@pytest.mark.parametrize("component", [None, "tokens", "no-door"])
+def test_clients_reach_the_front_door_alone_unless_a_team_opts_out(component, tmp_path):
+    (tmp_path / "tfleet").symlink_to(ROOT)
+    (tmp_path / "ours").mkdir()
+    components = [f"../tfleet/k8s/components/{component}"] if component else []
+    overlay = {"resources": ["../tfleet/k8s/overlays/cpu"], "components": components}
+    (tmp_path / "ours/kustomization.yaml").write_text(json.dumps(overlay))
+    objects, key = kustomize(tmp_path / "ours"), "app.kubernetes.io/component"
+    policies = [each["spec"] for (kind, _), each in objects.items() if kind == "NetworkPolicy"]
+    reached = {p["podSelector"]["matchLabels"].get(key) for p in policies if "tfleet/client" in str(p)}
+    reached |= {
+        objects["Service", f"tfleet-{name}"]["spec"]["selector"][key] for name in ("serving", "headless")
+    }
+    assert reached == {"server" if component == "no-door" else "door"}
+    assert "Egress" in objects["NetworkPolicy", "tfleet-servers"]["spec"]["policyTypes"]
+    assert not any(policy.get("egress") for policy in policies)
+    for name in ("door", "admin"):
+        assert_restricted(pod(objects["Deployment", f"tfleet-{name}"]))
+    settings = {each["name"] for each in pod(objects["Deployment", "tfleet-door"])["containers"][0]["env"]}
+    assert ({"TLS", "TOKENS"} <= settings) == (component == "tokens")
 
 
 @needs_kubectl

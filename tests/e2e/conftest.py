@@ -36,13 +36,13 @@ def note():
 @pytest.fixture(scope="session")
 def cluster(note):
     shutil.rmtree(LOGS, ignore_errors=True)
-    LOGS.mkdir(parents=True)
+    LOGS.mkdir(parents=True, exist_ok=True)
     with ExitStack() as exits:
         if engine := kind.engine():
-            running, server = exits.enter_context(kind.start(engine)), None
+            running, server, door = exits.enter_context(kind.start(engine)), None, None
         else:
             binary = os.environ.get("TF_MODEL_SERVER")
-            running, server = exits.enter_context(sealed.start(Path(binary) if binary else None))
+            running, server, door = exits.enter_context(sealed.start(Path(binary) if binary else None))
         if server is None:
             servers = f"the stock {stack.STOCK_IMAGE} image"
         elif server == Settings.image:
@@ -51,8 +51,8 @@ def cluster(note):
             servers = f"{binary} ({sh(binary, '--version').splitlines()[0]})"
         note(f"Ran on {running.kind}. The servers were {servers}. Logs are in {LOGS}.")
         exits.callback(running.save_logs)
-        stack.install(running, server)
-        stack.wait_for_servers(running)  # on a store with nothing in it
+        stack.install(running, server, door)
+        stack.wait_until_whole(running)  # on a store with nothing in it
         yield stack.as_submitter(running)
 
 

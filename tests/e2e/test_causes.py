@@ -34,7 +34,8 @@ def add_gpu(cluster):
 
 
 def test_a_job_waits_for_a_gpu_and_never_trains_without_one(cluster, job, add_gpu):
-    training = cluster.start("tfleet", "cluster", "train", job, "--name", "gpu", "--gpus", "1")
+    small = ["--cpu", "900m", "--memory", "2Gi"]
+    training = cluster.start("tfleet", "cluster", "train", job, "--name", "gpu", "--gpus", "1", *small)
     read_until(training, "Insufficient nvidia.com/gpu")
     [status] = json.loads(cluster.tfleet("status", "gpu", "--json").stdout)["trainings"]
     assert (status["state"], status["workers"]) == ("waiting", "0/1")
@@ -88,7 +89,7 @@ def test_a_misspelled_patch_is_refused_before_any_pod_starts(cluster, job, tmp_p
 def test_the_check_and_the_guard_agree_with_what_the_network_does(cluster, toolbox, job):
     # The servers do not admit a pod without the label, if anything enforces that.
     reach = "import socket; print(socket.socket().connect_ex(('tfleet-serving', 8501)) == 0)"
-    [pod] = cluster.get("pods", "batch.kubernetes.io/job-name=tfleet-toolbox")
+    pod = toolbox.pod()
     cluster.kubectl("label", "pod", pod["metadata"]["name"], "tfleet/client-")
     try:
         is_open = (
@@ -113,6 +114,8 @@ def test_the_check_and_the_guard_agree_with_what_the_network_does(cluster, toolb
         allow("true")
     assert ("does not enforce NetworkPolicy" in training.stderr) == is_open
     verdicts = {line[8:23].strip(): line[:8].strip() for line in report.splitlines()}
-    storage = dict.fromkeys(("shared writes", "atomic rename", "file locks"), "ok")
+    storage = dict.fromkeys(
+        ("shared writes", "atomic rename", "new files", "lock release", "file locks"), "ok"
+    )
     assert verdicts == storage | {"NetworkPolicy": "FAILED" if is_open else "ok", "GPU": "note"}
     eventually(lambda: not list(cluster.store.glob(".tmp-check-*")))

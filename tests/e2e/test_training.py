@@ -23,7 +23,7 @@ def test_make_train_cluster_ends_with_a_served_model(cluster, toolbox, note, tmp
     assert (result["version"], result["live"]) == (1, True)
     assert result["metrics"]["accuracy"] > 0.7
     assert "namespace tfleet" in done.stderr
-    assert "version 1 on 3 of 3 replicas" in done.stderr
+    assert "version 1 on 2 of 2 replicas" in done.stderr
     assert not cluster.get("jobs", "app.kubernetes.io/component=worker")
 
     data = REPOSITORY / "datasets/cache/wine.csv"
@@ -33,10 +33,15 @@ def test_make_train_cluster_ends_with_a_served_model(cluster, toolbox, note, tmp
     assert (answers["prediction"] == rows["cultivar"]).mean() > 0.7
 
     asked = toolbox.ask("wine", rows.drop(columns="cultivar").iloc[0].to_dict(), calls=300)
-    assert asked["versions"] == [1, 1, 1]
+    assert asked["versions"] == [1, 1]
     assert set(asked["grpc"]) == {asked["rest"]["prediction"], answers["prediction"][0]}
     assert len(set(asked["grpc"])) == 1
-    assert min(asked["shares"]) >= 0.2
+    assert min(asked["shares"]) >= 0.4
+
+    scored = json.loads(cluster.tfleet("evaluate", "wine", data, "--version", "1", "--json").stdout)
+    assert scored["metrics"].keys() == result["metrics"].keys()
+    assert scored["metrics"]["accuracy"] > 0.7
+    assert scored["trained_on"] > 0 and scored["rows"] + scored["trained_on"] == len(rows)
 
     cluster.tfleet("report", "wine", "-o", tmp_path / "report.html")
     assert "<h1>wine" in (tmp_path / "report.html").read_text()

@@ -1,4 +1,4 @@
-"""TensorBoard and the exporter, for a training whose pods have gone."""
+"""What is left of a training when its pods have gone: for TensorBoard, the exporter and a new install."""
 
 import json
 import signal
@@ -6,6 +6,7 @@ import sys
 
 import pytest
 
+from tests.e2e.harness import stack
 from tests.e2e.harness.cluster import eventually, finish
 
 GET = "import sys, urllib.request; print(urllib.request.urlopen(sys.argv[1]).read().decode())"
@@ -35,3 +36,17 @@ def test_the_exporter_runs_restricted_and_knows_the_live_version(cluster, watche
     assert 'tfleet_model_version{model="watched",track="stable"} 1.0' in page
     assert 'tfleet_last_run_outcome{model="watched",outcome="published"} 1.0' in page
     cluster.kubectl("delete", "-k", "k8s/monitoring")
+
+
+def test_deleting_the_overlay_leaves_the_store_and_applying_it_serves_again(cluster, watched):
+    overlay = stack.overlay_of(cluster)
+    with pytest.raises(RuntimeError, match="first remove its label tfleet/keep"):
+        cluster.kubectl("delete", "-k", overlay)
+    assert not cluster.get("deployments")
+    for kind in ("namespaces", "persistentvolumeclaims"):
+        [kept] = cluster.get(kind, "tfleet/keep")
+        assert "deletionTimestamp" not in kept["metadata"]
+    cluster.kubectl("apply", "-k", overlay)
+    stack.wait_until_whole(cluster)
+    assert json.loads(cluster.tfleet("versions", "watched", "--json").stdout)["live"] == 1
+    eventually(lambda: "version 1 on 2 of 2" in cluster.tfleet("promote", "watched", "1").stdout)

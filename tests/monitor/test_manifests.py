@@ -67,6 +67,7 @@ def test_every_kind_of_pod_has_one_port_that_is_scraped_and_open_to_prometheus(o
         each["spec"]["template"]
         for each in (*objects.values(), workers)
         if "template" in each.get("spec", {})
+        and each["metadata"]["name"] not in (manifests.DOOR, manifests.ADMIN)
     ]
     monitor = objects["PodMonitor", "tfleet"]["spec"]
     scraped = {endpoint["port"] for endpoint in monitor["podMetricsEndpoints"]}

@@ -4,6 +4,7 @@ import http.client
 import json
 import os
 import re
+import shutil
 import socket
 import subprocess
 import tempfile
@@ -16,6 +17,7 @@ import yaml
 from tests.support import COMMAND, ROOT, wait_for
 
 REAL_SERVER = os.environ.get("TF_MODEL_SERVER")
+HAPROXY = shutil.which("haproxy")
 
 
 @dataclass
@@ -111,3 +113,31 @@ def real(store, *, flags=None, cpus=2, **popen):
     return running(
         lambda port, rest: [REAL_SERVER, f"--port={port}", f"--rest_api_port={rest}", *flags], **popen
     )
+
+
+@contextmanager
+def door(stable, canary, *, idle="60s", **settings):
+    """The cluster's front door on loopback, and its control port. Fixed addresses stand for its DNS."""
+    control, *closed = free_ports(3)
+    config = (ROOT / "serving/door/haproxy.cfg").read_text()
+    config = re.sub(
+        r"(?s)resolvers cluster\n.*?\n\n|resolvers cluster resolve-prefer ipv4 init-addr none", "", config
+    )
+    for track, server in (("stable", stable), ("canary", canary)):
+        for port, ours in zip(
+            (8500, 8501), (server.port, server.rest_port) if server else closed, strict=True
+        ):
+            config = re.sub(
+                rf'server-template {track} \d+ "\S+:{port}"', f"server {track} 127.0.0.1:{ours}", config
+            )
+    config = config.replace("http-keep-alive 60s", f"http-keep-alive {idle}")
+    with tempfile.TemporaryDirectory() as folder:
+
+        def command(*ports):
+            ours = dict(zip(("8500", "8501", "8404"), (*ports, control), strict=True))
+            text = re.sub(r"bind :(\d+)", lambda bind: f"bind 127.0.0.1:{ours[bind[1]]}", config)
+            Path(folder, "haproxy.cfg").write_text(text.replace("maxconn 4000", "maxconn 200"))
+            return [HAPROXY, "-db", "-f", Path(folder, "haproxy.cfg")]
+
+        with running(command, env={key: str(value) for key, value in settings.items()}) as proxy:
+            yield proxy, control

@@ -4,7 +4,7 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tfleet.serve.batching import MAX_MERGED_ROWS, Batcher
+from tfleet.serve.batching import MAX_MERGED_ROWS, SLICE_ROWS, Batcher
 
 SHAPES = {"a": (), "b": ()}
 
@@ -25,7 +25,11 @@ def submit_together(requests, shapes=SHAPES, cancel=()):
 
     async def main():
         batcher = Batcher(run, shapes)
-        replies = [batcher.submit({"a": np.array(a), "b": np.array(b)}, 10) for a, b in requests]
+        replies = [
+            asyncio.create_task(batcher.answer({"a": np.array(a), "b": np.array(b)}, 10, lambda *_: None))
+            for a, b in requests
+        ]
+        await asyncio.sleep(0)
         for place in cancel:
             replies[place].cancel()
         return await asyncio.gather(*replies, return_exceptions=True)
@@ -42,8 +46,19 @@ def test_a_model_that_promises_nothing_is_never_merged():
 
 
 def test_merging_stops_at_its_limit():
-    half = [0] * (MAX_MERGED_ROWS // 2)
-    assert submit_together([(half, half)] * 3)[1] == [MAX_MERGED_ROWS, len(half)]
+    rows = [0] * SLICE_ROWS[0]
+    assert submit_together([(rows, rows)] * (MAX_MERGED_ROWS // len(rows) + 1))[1] == [
+        MAX_MERGED_ROWS,
+        len(rows),
+    ]
+
+
+def test_a_long_request_runs_in_slices_and_keeps_its_order():
+    rows = list(range(20_000))
+    answers, calls = submit_together([(rows, rows), ([1], [2])])
+    assert answers == [[2 * row for row in rows], [3]]
+    assert calls[0] == SLICE_ROWS[0] + 1
+    assert max(calls) <= SLICE_ROWS[1]
 
 
 def test_a_request_that_was_given_up_is_not_run():

@@ -178,7 +178,7 @@ def test_predict_says_when_a_column_is_mostly_unseen(server, tmp_path, caplog):
     assert not caplog.messages
     path.write_text("area,town\n70,1\n80,\n90,2\n60,York\n")
     assert len(predict_file(server, "houses", path)) == 4
-    assert "'town': 2 of the first 3 values, such as '1'" in caplog.text
+    assert "'town': 2 of 3 values, such as '1'" in caplog.text
 
 
 def test_predict_on_a_folder_of_images(server, tmp_path):

@@ -5,10 +5,9 @@ import json
 import re
 import shutil
 import signal
-import socket
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import closing, contextmanager
 
 import grpc
 import numpy as np
@@ -20,10 +19,10 @@ from tests.support import cli, wait_for
 from tfleet import wire
 from tfleet.client import Client
 from tfleet.errors import InputError, TfleetError
+from tfleet.serve.load import MAX_HELD_REQUESTS
 from tfleet.serve.models import read_config
 from tfleet.serve.request_errors import MAX_REQUEST_BYTES
 from tfleet.serve.status import wait_until_served
-from tfleet.serve.traffic import MAX_HELD_REQUESTS
 from tfleet.store import Store, files, rollout
 
 ROW = {"x": 1.0, "note": ""}
@@ -181,17 +180,29 @@ def test_requests_past_the_limit_are_refused(embedded):
 
 
 def test_overload_is_shed_and_passes(embedded):
-    """Uploads that never finish hold the server's every place, for as long as the test needs."""
-    head = b"POST /v1/models/sign:predict HTTP/1.1\r\nHost: here\r\nContent-Length: 9\r\n\r\n"
-    with ExitStack() as stack:
-        for _ in range(MAX_HELD_REQUESTS):
-            stack.enter_context(socket.create_connection(("127.0.0.1", embedded.rest_port))).sendall(head)
-        wait_for(lambda: embedded.predict("sign", instances=[ROW])[0] == 503)
-        with grpc.insecure_channel(embedded.grpc) as channel:
-            refused = channel.unary_unary(PREDICT).future(spin(0))
-            assert (refused.code(), "overloaded" in refused.details()) == (grpc.StatusCode.UNAVAILABLE, True)
-        assert embedded.get("/v1/models/sign")[0] == 200
-    wait_for(lambda: embedded.predict("sign", instances=[ROW])[0] == 200)
+    """Requests that queue behind a slow one hold the server's every place."""
+    with grpc.insecure_channel(embedded.grpc) as channel:
+        predict = channel.unary_unary(PREDICT).future
+        calls = [predict(spin(0.1))]
+        calls[0].result()  # the server now knows these for slow, and goes on listening while they run
+        for seconds in (2, 8, 30):  # longer, if this machine is too busy to fill it in that time
+            calls += [predict(spin(seconds)), *(predict(spin(0)) for _ in range(MAX_HELD_REQUESTS + 50))]
+            if len({call.code() for call in calls}) > 1:
+                break
+        assert {call.code() for call in calls} == {grpc.StatusCode.OK, grpc.StatusCode.UNAVAILABLE}
+        assert any("overloaded" in (call.details() or "") for call in calls)
+    assert embedded.predict("sign", instances=[ROW])[0] == 200
+
+
+def test_a_promotion_that_fails_to_load_is_undone_and_a_model_retires(changing):
+    store, server = changing
+    version = handmade.publish(store, "sign", lambda f: (f.mkdir(), (f / "saved_model.pb").write_text("no")))
+    done = cli("promote", "sign", version, "--store", store.root)
+    assert (done.returncode, "undone: sign 1 is live" in done.stderr) == (1, True)
+    assert (rollout.live(store, "sign"), answer(server)) == (1, "plus")
+    assert cli("retire", "sign", "--store", store.root).returncode == 0
+    assert server.predict("sign", instances=[ROW])[0] == 404
+    promote(store, 1)
 
 
 def test_a_second_server_on_the_same_port_is_refused(embedded, tmp_path):

@@ -2,6 +2,8 @@ apiVersion: v1
 kind: PersistentVolume
 metadata:
   name: tfleet-store
+  labels:
+    tfleet/keep: "true"
 spec:
   accessModes: [ReadWriteMany]
   capacity:

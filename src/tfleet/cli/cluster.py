@@ -1,6 +1,7 @@
 """`tfleet cluster`: the same verbs, against the current kubectl context."""
 
 import json
+import re
 import shutil
 import sys
 import tempfile
@@ -24,6 +25,8 @@ if TYPE_CHECKING:
     from tfleet.cluster.toolbox import Toolbox
 
 app = typer.Typer(help="Train, roll out and predict on Kubernetes.", no_args_is_help=True)
+
+_INPUT = PurePosixPath("/tmp/.input")  # in a toolbox
 
 Context = Annotated[str | None, Option(help="A kubectl context. Default: the current one.")]
 Namespace = Annotated[
@@ -53,11 +56,11 @@ def open_toolbox(context: str | None, namespace: str | None, name: str | None = 
         yield box
 
 
-def _follow(cluster: "Cluster", name: str, as_json: bool) -> None:
+def _follow(cluster: "Cluster", name: str, as_json: bool, start_deadline: int = 900) -> None:
     from tfleet.cluster import submission
 
     try:
-        result = submission.follow(cluster, name)
+        result = submission.follow(cluster, name, start_deadline)
     except KeyboardInterrupt:
         raise Interrupted(
             f"Detached; {name} is still training. Follow it with `tfleet cluster logs {name}`, "
@@ -121,7 +124,7 @@ def train(
         return
     cluster = _connect(context, namespace)
     submission.submit(cluster, job, launch(Settings.of(cluster)), promote=not no_promote)
-    _follow(cluster, job.name, as_json)
+    _follow(cluster, job.name, as_json, max(start_deadline, 120))
 
 
 @app.command()
@@ -168,49 +171,94 @@ def check(context: Context = None, namespace: Namespace = None) -> None:
     raise typer.Exit(0 if check(_connect(context, namespace)) else 1)
 
 
+def _administer(context: str | None, namespace: str | None, *command: object, name: str | None) -> None:
+    """Runs a command in the admin pod, and prints its result."""
+    from tfleet.cluster.toolbox import admin
+    from tfleet.names import check_name
+
+    if name is not None:
+        check_name(name)
+    box = admin(_connect(context, namespace))
+    try:
+        print(box.run(*command), end="")
+    except KeyboardInterrupt:
+        raise Interrupted(
+            "Detached. The command goes on in the cluster; `versions` shows the outcome."
+        ) from None
+
+
 @app.command()
 def versions(name: Name, as_json: Json = False, context: Context = None, namespace: Namespace = None) -> None:
     """List a model's versions."""
-    with open_toolbox(context, namespace, name) as box:
-        print(box.run("tfleet", "versions", name, *(["--json"] if as_json else [])), end="")
+    _administer(context, namespace, "tfleet", "versions", name, *(["--json"] if as_json else []), name=name)
 
 
 @app.command()
-def promote(name: Name, version: Version, context: Context = None, namespace: Namespace = None) -> None:
-    """Serve a version, and return once every replica answers with it."""
-    from tfleet.cluster.rollouts import settle
+def promote(
+    name: Name,
+    version: Version,
+    no_trial: Annotated[bool, Option("--no-trial", help="Do not first load it in a spare server.")] = False,
+    context: Context = None,
+    namespace: Namespace = None,
+) -> None:
+    """Serve a version if the servers can load it, and return once every replica answers with it."""
+    from tfleet.cluster.manifests import IN_POD
 
-    with open_toolbox(context, namespace, name) as box:
-        box.run("tfleet", "promote", name, version)
-        print(settle(box, name))
+    trial = "--no-trial" if no_trial else "--trial"
+    _administer(context, namespace, *IN_POD, "promote", trial, "--", name, version, name=name)
 
 
 @app.command()
 def rollback(name: Name, context: Context = None, namespace: Namespace = None) -> None:
     """Serve the version that was live before, and return once every replica answers with it."""
-    from tfleet.cluster.rollouts import settle
+    from tfleet.cluster.manifests import IN_POD
 
-    with open_toolbox(context, namespace, name) as box:
-        box.run("tfleet", "rollback", name)
-        print(settle(box, name))
+    _administer(context, namespace, *IN_POD, "rollback", name, name=name)
+
+
+@app.command()
+def retire(name: Name, context: Context = None, namespace: Namespace = None) -> None:
+    """Stop serving a model. Its versions stay, and `promote` serves one again."""
+    from tfleet.cluster.manifests import IN_POD
+
+    _administer(context, namespace, *IN_POD, "retire", name, name=name)
+
+
+@app.command()
+def repair(context: Context = None, namespace: Namespace = None) -> None:
+    """Write a damaged store.json, models.config or canary.config again."""
+    _administer(context, namespace, "tfleet", "repair", name=None)
+
+
+def _seconds(duration: str) -> float:
+    match = re.fullmatch(r"(\d{1,6}(?:\.\d+)?)([smh])", duration)
+    if match and 0 < (seconds := float(match[1]) * {"s": 1, "m": 60, "h": 3600}[match[2]]) <= 86400:
+        return seconds
+    raise InputError(f"--judge got {duration!r}. Expected a time of up to a day, such as 90s, 10m or 2h.")
 
 
 @app.command()
 def canary(
     name: Name,
     version: Annotated[int | None, Argument(metavar="[VERSION]", help="A number from `versions`.")] = None,
-    share: Annotated[float | None, Option(help="At most this percentage. Default: one replica's.")] = None,
+    share: Annotated[float | None, Option(help="Its percentage. Default: one replica's.")] = None,
+    judge: Annotated[str | None, Option(metavar="TIME", help="Promote or stop it after, say, 10m.")] = None,
     stop: Annotated[bool, Option("--stop", help="End the canary. `promote` ends it too.")] = False,
     context: Context = None,
     namespace: Namespace = None,
 ) -> None:
-    """Send a share of the traffic to a version."""
-    from tfleet.cluster.rollouts import start_canary, stop_canary
+    """Send a share of the traffic to a version. With --judge, exit 3 if it did worse and was stopped."""
+    from tfleet.cluster.manifests import IN_POD
 
-    if stop == (version is not None):
+    if stop == (version is not None) or (stop and judge):
         raise InputError("Expected either a VERSION to try, or --stop.")
-    with open_toolbox(context, namespace, name) as box:
-        print(stop_canary(box, name) if version is None else start_canary(box, name, version, share))
+    if share is not None and not 0.01 <= share <= 50:
+        raise InputError(f"--share got {share:g}. Expected a percentage from 0.01 to 50.")
+    given = [f"--share={share}"] if share else []
+    given += [] if judge is None else [f"--judge-seconds={_seconds(judge)}"]
+    _administer(
+        context, namespace, *IN_POD, "canary", *given, "--", name, *([] if stop else [version]), name=name
+    )
 
 
 @app.command(context_settings={"allow_extra_args": True, "ignore_unknown_options": True})
@@ -234,10 +282,10 @@ def predict(
         )
     answer = f"/tmp/{output.name if output else 'predictions.csv'}"
     with open_toolbox(context, namespace, name) as box, tempfile.TemporaryDirectory() as folder:
-        box.upload(contents, PurePosixPath("/tmp/.input"))
-        predict = ["tfleet", "predict", name, f"./{file.name}", "--server=tfleet-headless:8500", "-o", answer]
+        box.upload(contents, _INPUT)
+        predict = ["tfleet", "predict", name, f"./{file.name}", "--server=tfleet-stable:8500", "-o", answer]
         replace(box, names={answer: str(output or "standard output")}).run(
-            "env", "-C", "/tmp/.input", *predict, *command.args
+            "env", "-C", _INPUT, *predict, *command.args
         )
         box.download(answer, Path(folder))
         [received] = Path(folder).iterdir()
@@ -247,6 +295,25 @@ def predict(
         else:
             with received.open("rb") as rows:
                 shutil.copyfileobj(rows, sys.stdout.buffer)
+
+
+@app.command(context_settings={"allow_extra_args": True, "ignore_unknown_options": True})
+def evaluate(
+    command: typer.Context,
+    name: Name,
+    file: Annotated[Path, Argument(metavar="FILE", help="Labelled data on this machine.")],
+    context: Context = None,
+    namespace: Namespace = None,
+) -> None:
+    """Score a version on a labelled file. Further options, such as --version, go to `tfleet evaluate`."""
+    from tfleet.cluster import archive
+
+    contents = archive.contents(file := file.resolve())
+    with open_toolbox(context, namespace, name) as box:
+        box.upload(contents, _INPUT)
+        print(
+            box.run("env", "-C", _INPUT, "tfleet", "evaluate", name, f"./{file.name}", *command.args), end=""
+        )
 
 
 @app.command()

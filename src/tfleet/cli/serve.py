@@ -20,13 +20,15 @@ def serve(
     config: Annotated[Path | None, Option(help="A model config. Default: the store's models.config.")] = None,
 ) -> None:
     """Serve the store's live models over gRPC and REST."""
-    from tfleet.store import Store
+    from tfleet.store import Store, rollout
 
     opened = Store.at(store)
     if not opened.root.is_dir():
         raise InputError(f"There is no store at {opened.root}. Train a model, or name a store with --store.")
     if config and not config.exists() and not (config := opened.root / config).exists():
         raise InputError(f"There is no config {config}. Leave out --config to serve the live versions.")
+    if not config and not opened.config.exists():
+        rollout.read(opened)  # refuses a store that has lost the file
     # Until the server takes over. A container's first process would otherwise ignore the signal.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     import_tensorflow("`tfleet serve`")

@@ -6,11 +6,16 @@ import signal
 import sys
 import time
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from tfleet.errors import Interrupted, TfleetError
+from tfleet.terminal import say
+
+if TYPE_CHECKING:
+    from tfleet.cluster.kube_api import Cluster
+    from tfleet.store import Store
 
 STORE = "/store"  # as in `manifests`, whose imports would slow every command here
 IDLE_SECONDS = 900
@@ -52,23 +57,96 @@ def check() -> None:
     raise typer.Exit(0 if check(Cluster.inside()) else 1)
 
 
+def _rollout() -> tuple["Cluster", "Store"]:
+    from tfleet.cluster.detach import outlive_caller
+
+    outlive_caller()
+
+    from tfleet.cluster.kube_api import Cluster
+    from tfleet.store import Store
+
+    return Cluster.inside(), Store.at(STORE)
+
+
 @app.command()
-def wait(name: str, canaries: int = 0, as_json: Annotated[bool, typer.Option("--json")] = False) -> None:
+def promote(name: str, version: int, trial: bool = True) -> None:
+    """Try a version in a server of its own, then serve it. Undo that if a server cannot load it."""
+    cluster, store = _rollout()
+    from tfleet.cluster import rollouts
+
+    print(rollouts.promote(cluster, store, name, version, try_first=trial))
+
+
+@app.command()
+def rollback(name: str) -> None:
+    """Serve the version that was live before. This starts no pod."""
+    cluster, store = _rollout()
+    from tfleet.cluster import rollouts
+    from tfleet.store import rollout
+
+    rollout.rollback(store, name)
+    print(rollouts.settle(cluster, store, name))
+
+
+@app.command()
+def retire(name: str) -> None:
+    """Stop serving a model."""
+    cluster, store = _rollout()
+    from tfleet.cluster import rollouts
+    from tfleet.store import rollout
+
+    rollout.retire(store, name)
+    print(rollouts.settle(cluster, store, name))
+
+
+@app.command()
+def canary(
+    name: str,
+    version: Annotated[int | None, typer.Argument()] = None,
+    share: Annotated[float | None, typer.Option(min=0.01, max=50)] = None,
+    judge_seconds: float = 0,
+) -> None:
+    """Start a canary, or with no version end it. In a toolbox, only name it: you then scale its servers."""
+    from tfleet.cluster import canary, kube_api
+    from tfleet.store import Store, rollout
+
+    if not kube_api.ACCOUNT.exists() and not judge_seconds:
+        rollout.set_canary(Store.at(STORE), name, version, share)
+        return
+    cluster, store = _rollout()
+    if version is None:
+        print(canary.stop(cluster, store, name))
+    elif judge_seconds:
+        say(f"canary   {canary.start(cluster, store, name, version, share)}")
+        print(canary.watch(cluster, store, name, version, judge_seconds))
+    else:
+        print(canary.start(cluster, store, name, version, share))
+
+
+@app.command()
+def wait(name: str) -> None:
     """Return once every server answers with the version that the store names."""
     from tfleet.cluster import replicas
-    from tfleet.store import Store, rollout
+    from tfleet.store import Store
 
-    store = Store.at(STORE)
-    serving = replicas.wait(store, name, canaries=canaries)
-    print(json.dumps({"serving": serving, "canaries": rollout.read(store).canary}) if as_json else serving)
+    print(replicas.wait(Store.at(STORE), name))
 
 
 @app.command()
-def canary(name: str, version: Annotated[int | None, typer.Argument()] = None) -> None:
-    """Name the version that canary servers load, or with no version end the canary."""
-    from tfleet.store import Store, rollout
+def upkeep() -> None:
+    """Be the admin pod."""
+    from tfleet.cluster import upkeep
 
-    rollout.set_canary(Store.at(STORE), name, version)
+    upkeep.run()
+
+
+@app.command()
+def configure_server(folder: Path, track: str, trial: tuple[str, int] | None = None) -> None:
+    """Be a server's sidecar."""
+    from tfleet.cluster.server_config import ServerConfig
+    from tfleet.store import Store
+
+    ServerConfig(Store(Path(STORE)), folder, track).run(trial)
 
 
 @app.command()
@@ -82,9 +160,15 @@ def idle() -> None:
 
 
 @app.command()
-def absent(paths: list[Path]) -> None:
-    """Print the paths that do not exist."""
-    print("\n".join(str(path) for path in paths if not path.exists()))
+def absent(paths: list[Path], renew: bool = False) -> None:
+    """Print the paths that do not exist. With --renew, the others count as uploaded now."""
+    from tfleet.store import files
+
+    for path in paths:
+        if not files.exists(path):
+            print(path)
+        elif renew:
+            os.utime(path)
 
 
 @app.command()
@@ -96,7 +180,7 @@ def receive(folder: Path) -> None:
     folder.parent.mkdir(parents=True, exist_ok=True)
     with files.scratch(folder.parent) as draft:
         archive.unpack(sys.stdin.buffer, draft)
-        if not folder.exists():  # another submitter may have been quicker with the same files
+        if not files.exists(folder):  # another submitter may have been quicker with the same files
             files.commit(draft, folder)
 
 

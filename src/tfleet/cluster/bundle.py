@@ -11,6 +11,7 @@ from typing import Any
 from tfleet.cluster import archive, manifests
 from tfleet.cluster.launch import CONTAINER, Launch, merged
 from tfleet.cluster.manifests import STORE, Object
+from tfleet.cluster.uploads import DATA, JOBS
 from tfleet.errors import InputError
 from tfleet.job import Job
 from tfleet.job.code_files import source_files
@@ -18,8 +19,8 @@ from tfleet.names import name_from
 from tfleet.store.files import checksum
 
 JOB_FILE = "job.yaml"
-UPLOADS = STORE / "uploads"  # kept until the model's next training no longer needs them
-DATASETS = STORE / "datasets"  # kept
+UPLOADS = STORE / JOBS
+DATASETS = STORE / DATA
 MOUNTED = PurePosixPath("/job")
 # `kubectl apply` keeps a copy of each object in an annotation, which holds 256 KB.
 MAX_EMBEDDED_BYTES = 240_000
@@ -86,7 +87,9 @@ def standalone(job: Job, launch: Launch, namespace: str, *, promote: bool) -> li
 
     files[JOB_FILE] = _relocated(job, launch, place_data, place_code)
     driver = manifests.driver(job.name, MOUNTED / JOB_FILE, launch, promote=promote)
-    driver["metadata"]["namespace"] = namespace
+    # A Job runs once and cannot be changed, so a GitOps tool trains a changed job only under a new name.
+    digest = folder_for(files | {"": json.dumps(driver).encode()}, MOUNTED).name[:8]
+    driver["metadata"] |= {"name": f"train-{job.name.replace('_', '-')}-{digest}", "namespace": namespace}
     config: Object = {"apiVersion": "v1", "kind": "ConfigMap", "metadata": driver["metadata"]}
     items: list[Object] = []
     for name, source in files.items():

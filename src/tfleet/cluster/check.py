@@ -95,6 +95,8 @@ def _findings(cluster: Cluster, settings: Settings) -> Iterator[Finding]:
     for key, subject, good, bad in (
         ("shared", "shared writes", f"two pods {where}", "one pod cannot see another's files"),
         ("rename", "atomic rename", "a reader saw only whole files", "a reader saw a partial or stale file"),
+        ("fresh", "new files", "seen where there had been none", "seen late; mount without nocto"),
+        ("released", "lock release", "a second pod then took the lock", "a released lock stayed taken"),
         ("locks", "file locks", "a second pod was kept out", "two pods held one lock; mount without nolock"),
     ):
         yield Finding("ok", subject, good) if found[key] else Finding("FAILED", subject, bad)

@@ -19,6 +19,7 @@ Object = dict[str, Any]
 Labels = Mapping[str, str]
 
 DEFAULT_NAMESPACE = "tfleet"
+ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
 _GROUPS = {
     "jobs": "apis/batch/v1",
     "deployments": "apis/apps/v1",
@@ -36,7 +37,7 @@ class Missing(TfleetError):
 
 
 class Conflict(TfleetError):
-    """An object of that name exists already."""
+    """An object of that name exists already, or is not the one that was meant."""
 
 
 def _kubeconfig() -> str:
@@ -81,10 +82,11 @@ class Cluster:
     @classmethod
     def inside(cls) -> "Cluster":
         """The cluster and namespace of the pod that we are running in."""
+        if not ACCOUNT.exists():
+            raise InputError("This pod has no API token. Run the command in deployment/tfleet-admin.")
         settings = client.Configuration()
         config.load_incluster_config(settings)
-        namespace = Path("/var/run/secrets/kubernetes.io/serviceaccount/namespace").read_text()
-        return cls._with(settings, "in-cluster", namespace)
+        return cls._with(settings, "in-cluster", (ACCOUNT / "namespace").read_text())
 
     @classmethod
     def _with(cls, settings: Any, context: str, namespace: str) -> "Cluster":
@@ -106,7 +108,7 @@ class Cluster:
         )
 
     def _request(self, method: str, path: str, body: Any = None, **query: Any) -> urllib3.BaseHTTPResponse:
-        timeout = (5, None if query.get("follow") else 60)
+        timeout = (5, 20 if query.get("follow") else 60)  # a lost node closes no connection
         try:
             response = self.api.call_api(*self._prepare(method, path, query, body), timeout).response
             if response.status < 300:
@@ -146,16 +148,18 @@ class Cluster:
     def delete(self, plural: str, name: str, uid: str | None = None) -> None:
         """Deletes an object if it is there, and then what it owns. With `uid`, no other of its name."""
         options = {"propagationPolicy": "Background", "preconditions": {"uid": uid} if uid else {}}
-        with suppress(Missing):
+        with suppress(Missing, Conflict):
             self._request("DELETE", f"{plural}/{name}", options)
 
     def log(self, pod: str, container: str, lines: int) -> str:
         response = self._request("GET", f"pods/{pod}/log", container=container, tailLines=lines)
         return response.data.decode(errors="replace")
 
-    def follow_log(self, pod: str, container: str) -> Iterator[tuple[str, str]]:
-        """Each line with its time, until the container ends or the connection does."""
-        response = self._request("GET", f"pods/{pod}/log", container=container, follow=True, timestamps=True)
+    def follow_log(self, pod: str, container: str, since: str = "") -> Iterator[tuple[str, str]]:
+        """Each line with its time, until the container ends, falls silent or is cut off."""
+        query = {"container": container, "follow": True, "timestamps": True}
+        start = {"sinceTime": f"{since[:19]}Z"} if since.endswith("Z") else {}  # it takes whole seconds
+        response = self._request("GET", f"pods/{pod}/log", **query, **start)
         try:
             for line in response:
                 time, _, text = line.decode(errors="replace").partition(" ")

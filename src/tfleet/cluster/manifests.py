@@ -18,6 +18,7 @@ GPU = "nvidia.com/gpu"
 MODEL_LABEL = "tfleet/model"
 JOB_LABEL = "batch.kubernetes.io/job-name"
 UID_LABEL = "batch.kubernetes.io/controller-uid"
+STABLE, CANARY, DOOR, ADMIN = (f"tfleet-{name}" for name in ("stable", "canary", "door", "admin"))
 WORKER_PORT = 2222
 METRICS_PORT = 9400
 DRIVER_VERDICTS = [1, 2, 3]  # exit codes that another attempt would only repeat
@@ -25,6 +26,22 @@ WORKER_VERDICTS = [2, 4]
 _CLIENT = {"metadata": {"labels": {"tfleet/client": "true"}}}
 _STARTS_JOBS = {"spec": {"serviceAccountName": "tfleet-driver", "automountServiceAccountToken": True}}
 _SMALL = {"requests": {"cpu": "100m", "memory": "256Mi"}, "limits": {"cpu": "2", "memory": "2Gi"}}
+# What a worker gets for each GPU, without --cpu and --memory: cores, then GiB.
+_FOR_EACH_GPU = {"requests": (2, 8), "limits": (4, 16)}
+# By default a pod stays five minutes on a node that is lost.
+_LEAVES_LOST_NODE = {
+    "spec": {
+        "tolerations": [
+            {
+                "key": f"node.kubernetes.io/{key}",
+                "operator": "Exists",
+                "effect": "NoExecute",
+                "tolerationSeconds": 5,
+            }
+            for key in ("unreachable", "not-ready")
+        ]
+    }
+}
 _DISRUPTED = {"action": "Ignore", "onPodConditions": [{"type": "DisruptionTarget", "status": "True"}]}
 
 
@@ -116,6 +133,14 @@ def _gpus(count: int) -> Object:
     return merged({"spec": {"tolerations": [toleration]}}, _resources(**{GPU: str(count)}))
 
 
+def _room_for(gpus: int) -> Object:
+    amounts = {
+        kind: {"cpu": str(cores * gpus), "memory": f"{gib * gpus}Gi"}
+        for kind, (cores, gib) in _FOR_EACH_GPU.items()
+    }
+    return _container(resources=amounts) if gpus else {}
+
+
 def toolbox(image: str, pod_patch: Object | None = None) -> Object:
     """A pod in which to run commands on the store. It ends by itself once none has run for a while."""
     metadata = {"generateName": "tfleet-toolbox-", "labels": labels("toolbox")}
@@ -170,6 +195,7 @@ def driver(model: str, job_file: PurePosixPath, launch: Launch, *, promote: bool
     changes: list[Object] = [
         _CLIENT,
         _STARTS_JOBS,
+        _LEAVES_LOST_NODE,
         _container(args=[_literal(argument) for argument in arguments], env=environment),
         _resources(memory=launch.memory),
         without_placement(launch.pod_patch),
@@ -186,7 +212,9 @@ def driver(model: str, job_file: PurePosixPath, launch: Launch, *, promote: bool
     )
 
 
-def workers(model: str, run: PurePosixPath, launch: Launch, driver_job: str, driver_uid: str) -> list[Object]:
+def workers(
+    model: str, run: PurePosixPath, launch: Launch, driver_job: str, driver_uid: str, fence: str = ""
+) -> list[Object]:
     """The workers' network policy, headless Service and Indexed Job, which the driver's Job owns."""
     name = f"workers-{model.replace('_', '-')}-{driver_uid[:5]}"
     metadata = {
@@ -216,6 +244,7 @@ def workers(model: str, run: PurePosixPath, launch: Launch, driver_job: str, dri
         *("--gpus", str(launch.gpus), "--metrics-port", str(METRICS_PORT)),
         # The driver's deadline comes first, because it can say why a pod is missing.
         *("--start-deadline", str(launch.start_deadline + 60)),
+        *(("--fence", fence) if fence else ()),
     ]
     environment = [
         _field("RENDEZVOUS", f"metadata.labels['{UID_LABEL}']"),
@@ -231,6 +260,8 @@ def workers(model: str, run: PurePosixPath, launch: Launch, driver_job: str, dri
             ports=[{"name": "metrics", "containerPort": METRICS_PORT}],
             volumeMounts=[{"name": "shm", "mountPath": "/dev/shm"}],
         ),
+        _LEAVES_LOST_NODE,
+        _room_for(launch.gpus),
         _resources(cpu=launch.cpu, memory=launch.memory),
         _gpus(launch.gpus),
         launch.pod_patch,

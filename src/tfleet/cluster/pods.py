@@ -1,17 +1,18 @@
 """Why a Job's pods are waiting or have died, in words for the user."""
 
 import re
-import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from datetime import UTC, datetime, timedelta
 
 from tfleet.cluster.kube_api import Cluster, Object
 from tfleet.cluster.launch import CONTAINER, START_DEADLINE
 from tfleet.cluster.manifests import UID_LABEL
+from tfleet.cluster.waiting import wait_for
 from tfleet.errors import TfleetError
 from tfleet.terminal import say
 
-POLL_SECONDS = 0.2
+NODE_LOST = "NodeLost"
 _PULL = "Check the image's name, that it was pushed, and the service accounts' imagePullSecrets."
 _ADVICE = {
     "ErrImagePull": _PULL,
@@ -40,6 +41,8 @@ def condition(thing: Object, kind: str, status: str = "True") -> Object | None:
 
 def state(pod: Object, kind: str) -> Object | None:
     """The details of our container if it is `waiting`, `running` or `terminated`, as asked."""
+    if pod["status"].get("reason") == NODE_LOST:  # its node's last word is out of date
+        return None
     statuses = pod["status"].get("containerStatuses", [])
     return next((each["state"].get(kind) for each in statuses if each["name"] in (CONTAINER, "server")), None)
 
@@ -50,6 +53,30 @@ def has_started(pod: Object) -> bool:
 
 def is_over(pod: Object) -> bool:
     return pod["status"]["phase"] in ("Succeeded", "Failed") or state(pod, "terminated") is not None
+
+
+def is_cut_off(pod: Object) -> bool:
+    """Its node has fallen silent: the control plane calls the pod unready, but not its containers."""
+    silent = condition(pod, "Ready", "False") and condition(pod, "ContainersReady")
+    return bool(silent) and not pod["spec"].get("readinessGates")
+
+
+def is_stranded(pod: Object) -> bool:
+    """It was evicted from a node that is lost, or its node has not ended it within its grace period."""
+    if is_over(pod) or not (due := pod["metadata"].get("deletionTimestamp")):
+        return False
+    evicted = (condition(pod, "DisruptionTarget") or {}).get("reason") == "DeletionByTaintManager"
+    overdue = datetime.fromisoformat(due) + timedelta(seconds=30) < datetime.now(UTC)
+    return overdue or (evicted and not condition(pod, "Ready"))
+
+
+def last_death(pod: Object) -> str | None:
+    """How a server that has been restarted ended."""
+    for status in pod["status"].get("containerStatuses", []):
+        if ended := status.get("lastState", {}).get("terminated"):
+            starved = ended.get("reason") == "OOMKilled"
+            return "ran out of memory." if starved else f"exited with code {ended['exitCode']}."
+    return None
 
 
 def ran_out_of_memory(pod: Object) -> bool:
@@ -68,6 +95,10 @@ def cause(pod: Object) -> str | None:
     ended, waiting = state(pod, "terminated"), state(pod, "waiting")
     if ended and ended["exitCode"] == 0:
         return None
+    if pod["status"].get("reason") == NODE_LOST:
+        return f"was lost with node {pod['spec']['nodeName']}."
+    if is_cut_off(pod):
+        return f"is on node {pod['spec']['nodeName']}, which does not answer."
     if disrupted := condition(pod, "DisruptionTarget"):
         return f"was lost. {_explained(disrupted)}"
     if pod["metadata"].get("deletionTimestamp"):
@@ -118,14 +149,16 @@ def wait_for_pod(
     cluster: Cluster, job: Object, ready: Callable[[Object], object], deadline: float = START_DEADLINE
 ) -> Object:
     """The pod of a one-pod Job, once it is `ready`. Reports what holds it up, or ends it."""
-    report, started = Reporter(), time.monotonic()
-    while True:
-        pods = pods_of(cluster, job)
+    pods: list[Object] = []
+
+    def obstacles() -> list[str]:
+        pods[:] = pods_of(cluster, job)
         if pods and ready(pods[-1]):
-            return pods[-1]
+            return []
         found = causes(cluster, job, pods)
-        hopeless = any(is_over(p) or (state(p, "waiting") or {}).get("reason") in _HOPELESS for p in pods)
-        if hopeless or time.monotonic() - started > deadline:
-            raise TfleetError("\n".join(found) or f"The pod of job {name_of(job)} did not start.")
-        report(found)
-        time.sleep(POLL_SECONDS if time.monotonic() - started < 10 else 1)
+        if any(is_over(pod) or (state(pod, "waiting") or {}).get("reason") in _HOPELESS for pod in pods):
+            raise TfleetError("\n".join(found) or f"The pod of job {name_of(job)} ended too soon.")
+        return found or ["it is starting"]
+
+    wait_for(f"the pod of job {name_of(job)}", obstacles, deadline)
+    return pods[-1]

@@ -7,6 +7,7 @@ import socket
 import sys
 import time
 from collections.abc import Callable
+from contextlib import ExitStack
 from itertools import count
 from pathlib import Path
 
@@ -22,13 +23,17 @@ _PATIENCE_SECONDS = 10  # a network plugin may apply a policy some moments after
 def hold(folder: Path) -> None:
     folder.mkdir()
     try:
-        with FileLock(folder / "lock"):
+        with FileLock(folder / "lock"), ExitStack() as lent:
+            lent.enter_context(FileLock(folder / "lent"))
             files.write(folder / "file", bytes(_SIZE))
             dual = socket.has_dualstack_ipv6()
             family = socket.AF_INET6 if dual else socket.AF_INET
             with socket.create_server(("", WORKER_PORT), family=family, dualstack_ipv6=dual, backlog=1024):
                 for turn in count(1):
                     files.write(folder / "file", bytes([turn % 256]) * _SIZE)
+                    if files.exists(folder / "reply") and not (folder / "answer").exists():
+                        lent.close()
+                        files.write(folder / "answer", "from the first pod")
                     time.sleep(0.02)
     finally:
         files.remove(folder)
@@ -46,19 +51,14 @@ def _soon(test: Callable[[], bool]) -> bool:
 def _renames_are_whole_and_seen(path: Path) -> bool:
     seen, deadline = set[int](), time.monotonic() + _PATIENCE_SECONDS
     while len(seen) < 20 and time.monotonic() < deadline:
-        try:
-            content = path.read_bytes()
-        except FileNotFoundError:
-            return False
-        except OSError:  # NFS reports a file that was replaced while it was open as stale
-            continue
+        content = files.read(path) or b""
         if len(content) != _SIZE or content.count(content[0]) != _SIZE:
             return False
         seen.add(content[0])
     return len(seen) > 2
 
 
-def _is_locked(path: Path) -> bool:
+def is_locked(path: Path) -> bool:
     try:
         with FileLock(path, blocking=False):
             return False
@@ -74,15 +74,17 @@ def _is_closed(host: str) -> bool:
     return False
 
 
-def examine(folder: Path, host: str) -> dict[str, bool]:
-    shared = _soon((folder / "file").exists)
+def examine(folder: Path) -> dict[str, bool]:
+    shared = _soon(lambda: files.exists(folder / "file"))
     if shared:
+        (folder / "answer").exists()  # gives the volume its chance to remember that there is none
         files.write(folder / "reply", "from the second pod")
     return {
         "shared": shared,
+        "fresh": shared and _soon(lambda: files.exists(folder / "answer")),
+        "released": shared and _soon(lambda: not is_locked(folder / "lent")),
         "rename": shared and _renames_are_whole_and_seen(folder / "file"),
-        "locks": shared and _is_locked(folder / "lock") and not _is_locked(folder / "free"),
-        "closed": _soon(lambda: _is_closed(host)),
+        "locks": shared and is_locked(folder / "lock") and not is_locked(folder / "free"),
     }
 
 
@@ -103,6 +105,6 @@ if __name__ == "__main__":
         case ["hold", folder]:
             hold(Path(folder))
         case ["examine", folder, host]:
-            print(json.dumps(examine(Path(folder), host)))
+            print(json.dumps(examine(Path(folder)) | {"closed": _soon(lambda: _is_closed(host))}))
         case ["gpus"]:
             print(json.dumps(count_gpus()))

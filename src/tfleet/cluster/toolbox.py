@@ -1,9 +1,10 @@
-"""A short-lived CPU pod that runs commands on the store."""
+"""Runs commands on the store: in a short-lived toolbox pod, or in the admin pod."""
 
 import io
 import tempfile
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+import time
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 from ssl import SSLError
@@ -12,13 +13,16 @@ from typing import IO, Any
 from websocket import WebSocketException
 
 from tfleet.cluster import archive, manifests, pods
-from tfleet.cluster.kube_api import Cluster, Object
+from tfleet.cluster.kube_api import Cluster, Object, Unreachable
 from tfleet.cluster.launch import CONTAINER, START_DEADLINE
-from tfleet.cluster.manifests import IN_POD
-from tfleet.errors import reported
+from tfleet.cluster.manifests import ADMIN, IN_POD
+from tfleet.cluster.waiting import wait_for
+from tfleet.errors import REFUSED_BY_GATE, InputError, TfleetError, reported
 from tfleet.terminal import say
 
 _STDIN, _STDOUT, _STDERR = range(3)
+_SILENT_SECONDS = 3600
+_ERROR = "error: "
 
 
 @dataclass
@@ -27,7 +31,9 @@ class _Command:
 
     socket: Any
     output: IO[bytes]
-    errors: bytearray = field(default_factory=bytearray)
+    show: Callable[[str], None]  # takes each line of its standard error, up to its error message
+    errors: bytes = b""
+    heard: float = field(default_factory=time.monotonic)
 
     def write(self, data: bytes) -> int:
         self.socket.write_channel(_STDIN, bytes(data))
@@ -36,20 +42,29 @@ class _Command:
 
     def _receive(self, seconds: float) -> None:
         self.socket.update(timeout=seconds)
-        self.output.write(self.socket.read_channel(_STDOUT))
-        self.errors += self.socket.read_channel(_STDERR)
+        output, errors = self.socket.read_channel(_STDOUT), self.socket.read_channel(_STDERR)
+        self.heard = time.monotonic() if output or errors else self.heard
+        self.output.write(output)
+        self.errors += errors
+        while b"\n" in self.errors and not self.errors.startswith(_ERROR.encode()):
+            line, _, self.errors = self.errors.partition(b"\n")
+            self.show(line.decode(errors="replace"))
 
-    def finish(self, files: archive.Contents | None) -> int | None:
-        """The exit code, or None if the connection was lost."""
+    def finish(self, files: archive.Contents | None, check: Callable[[float], None]) -> int | None:
+        """The exit code, or None if the connection was lost. While it is silent, `check` is told how long."""
         try:
+            self.socket.sock.settimeout(120)
             if files is not None:
                 archive.pack(files, self)
             self.socket.close_channel(_STDIN)
+            self.heard = checked = time.monotonic()
             while self.socket.is_open():
                 self._receive(1)
+                if time.monotonic() > max(checked, self.heard) + 10:
+                    check((checked := time.monotonic()) - self.heard)
             self._receive(0)
             return self.socket.returncode
-        except (WebSocketException, ConnectionError, SSLError, TypeError, KeyError, ValueError):
+        except (WebSocketException, ConnectionError, TimeoutError, SSLError, TypeError, KeyError, ValueError):
             return None  # `returncode` raises the last three when the pod sent none
         finally:
             self.socket.close()
@@ -62,17 +77,32 @@ class Toolbox:
     names: Mapping[str, str] = field(default_factory=dict)  # the user's own, for paths in the pod
 
     def _execute(self, command: list[str], output: IO[bytes], files: archive.Contents | None = None) -> None:
-        running = _Command(self.cluster.execute(self.pod, CONTAINER, command), output)
-        code = running.finish(files)
-        said = running.errors.decode(errors="replace").strip()
-        for path, name in self.names.items():
-            said = said.replace(path, name)
+        def check(silent: float) -> None:
+            with suppress(Unreachable):
+                pod = self.cluster.get("pods", self.pod)
+                if pod and pods.is_cut_off(pod):  # a lost node closes no connection
+                    raise TfleetError(f"The pod {self.pod} {pods.cause(pod)} Run the command again.")
+            if silent > _SILENT_SECONDS:
+                raise TfleetError(f"Gave up after {silent:.0f} s of waiting for `{' '.join(command)}`.")
+            if silent % 300 < 20 and silent > 20:
+                say(f"waiting  up to {_SILENT_SECONDS} s for `{' '.join(command[:4])}` in pod {self.pod}")
+
+        socket = self.cluster.execute(self.pod, CONTAINER, command)
+        running = _Command(socket, output, lambda line: say(self._in_users_terms(line)))
+        code = running.finish(files, check)
+        said = self._in_users_terms(running.errors.decode(errors="replace").strip())
         if code != 0:
             ending = "The connection to the pod was lost." if code is None else f"It exited with code {code}."
-            message = said.removeprefix("error: ") or f"`{' '.join(command)}` failed. {ending}"
-            raise reported(message, code)
+            error = reported(said.removeprefix(_ERROR) or f"`{' '.join(command)}` failed. {ending}", code)
+            error.exit_code = REFUSED_BY_GATE if code == REFUSED_BY_GATE else error.exit_code
+            raise error
         if said:
             say(said)
+
+    def _in_users_terms(self, text: str) -> str:
+        for path, name in self.names.items():
+            text = text.replace(path, name)
+        return text
 
     def run(self, *command: object) -> str:
         """What a command printed. If it fails, its own message is raised."""
@@ -86,7 +116,7 @@ class Toolbox:
 
     def provide(self, folders: Mapping[PurePosixPath, archive.Contents]) -> None:
         """Uploads the folders that are not there yet."""
-        for absent in map(PurePosixPath, self.run(*IN_POD, "absent", *folders).split()):
+        for absent in map(PurePosixPath, self.run(*IN_POD, "absent", "--renew", *folders).split()):
             say(f"upload   {', '.join(sorted({name.partition('/')[0] for name in folders[absent]}))}")
             self.upload(folders[absent], absent)
 
@@ -108,3 +138,24 @@ def toolbox(
         yield Toolbox(cluster, pods.name_of(pod))
     finally:
         cluster.delete("jobs", pods.name_of(job))
+
+
+def admin(cluster: Cluster) -> Toolbox:
+    """The pod that is always there, so that neither a full quota nor a full cluster holds up a rollback."""
+    ready: list[Object] = []
+
+    def obstacles() -> list[str]:
+        found = cluster.select("pods", manifests.labels("admin"))
+        ready.extend(
+            p for p in found if pods.condition(p, "Ready") and "deletionTimestamp" not in p["metadata"]
+        )
+        if not found and not cluster.get("deployments", ADMIN):
+            raise InputError(
+                f"The namespace {cluster.namespace} has no Deployment {ADMIN}. Name another with "
+                "--namespace, or apply this release's overlay of k8s/."
+            )
+        causes = [f"pod {pods.name_of(pod)} {pods.cause(pod) or 'is starting.'}" for pod in found]
+        return [] if ready else causes or ["it has no pod"]
+
+    wait_for(f"the Deployment {ADMIN}", obstacles, 180)
+    return Toolbox(cluster, pods.name_of(ready[-1]))

@@ -8,7 +8,9 @@ from pathlib import PurePosixPath
 from tfleet.cluster import manifests, pods
 from tfleet.cluster.kube_api import Cluster, Conflict, Missing, Object, Unreachable
 from tfleet.cluster.launch import CONTAINER, Launch
+from tfleet.cluster.waiting import POLL_SECONDS
 from tfleet.errors import InputError, TfleetError
+from tfleet.store import fence
 from tfleet.store.run import Run
 from tfleet.store.run_state import Trained
 from tfleet.supervise.rendezvous import failure
@@ -27,7 +29,12 @@ class WorkerJob:
 
     def __call__(self, run: Run) -> None:
         *network, manifest = manifests.workers(
-            run.name, PurePosixPath(run.path), self.launch, self.driver_job, self.driver_uid
+            run.name,
+            PurePosixPath(run.path),
+            self.launch,
+            self.driver_job,
+            self.driver_uid,
+            str(fence.own() or ""),
         )
         for part in network:
             with suppress(Conflict):  # from a driver pod that this one replaces
@@ -36,17 +43,20 @@ class WorkerJob:
         try:
             self._watch(run, job)
         except BaseException:
-            self.cluster.delete("jobs", pods.name_of(job))  # workers that cannot train hold no GPUs
+            # Workers that cannot train hold no GPUs. A successor's Job has the same name.
+            self.cluster.delete("jobs", pods.name_of(job), uid=job["metadata"]["uid"])
             raise
 
     def _watch(self, run: Run, job: Object) -> None:
         report, whole_at, counts = pods.Reporter(), time.monotonic(), None
         size = self.launch.workers
         while True:
-            time.sleep(pods.POLL_SECONDS if size < 16 else 2)
+            time.sleep(POLL_SECONDS if size < 16 else 2)
+            fence.check()
             if run.load(Trained):  # the workers leave by themselves
                 return
-            with suppress(Unreachable):  # the workers do not need the API server, so wait for it
+            # The workers do not need the API server, so its absence ends nothing.
+            with suppress(Unreachable):
                 current = self.cluster.get("jobs", pods.name_of(job))
                 if current is None:
                     raise TfleetError(

@@ -8,6 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tfleet.serve.request_errors import RequestError
+
 Arrays = dict[str, np.ndarray]
 
 MAX_MERGED_ROWS = 1024
@@ -15,6 +17,8 @@ MAX_MERGED_BYTES = 4 << 20
 INLINE_SECONDS = 0.002
 QUIET_TURNS = 10
 ENOUGH_REQUESTS = 32
+SLICE_SECONDS = 0.1
+SLICE_ROWS = (32, 8192)  # at least, and at most
 
 
 class _Request(NamedTuple):
@@ -38,20 +42,35 @@ class Batcher:
         self._waiting: deque[_Request] = deque()
         self._task: asyncio.Task[None] | None = None
         self._last = (float("inf"), 1)  # the seconds that the last call took, and its bytes
+        self._slice_rows = SLICE_ROWS[0]
 
-    def submit(self, feeds: Arrays, size: int) -> asyncio.Future[Arrays]:
-        """Queues a request that took `size` bytes on the wire."""
+    async def answer(self, feeds: Arrays, size: int, check: Callable[[Arrays, float], None]) -> Arrays:
+        """Runs a long request in slices, which bounds the graph's memory and lets others in between.
+
+        `check` is given the outputs of each call, and how many times as large the whole reply will be.
+        """
+        rows = self._rows(feeds)
+        if rows <= self._slice_rows:
+            check(outputs := await self._queue(feeds, rows, size), 1)
+            return outputs
+        parts, start = [], 0
+        while start < rows:
+            count = min(self._slice_rows, rows - start)
+            part = {name: values[start : start + count] for name, values in feeds.items()}
+            parts.append(await self._queue(part, count, size * count // rows + 1))
+            check(parts[-1], rows / count)
+            if any(values.shape[:1] != (count,) for values in parts[-1].values()):
+                raise RequestError("The outputs do not have one row for each input row.")
+            start += count
+        return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+
+    def _queue(self, feeds: Arrays, rows: int, size: int) -> asyncio.Future[Arrays]:
         loop = asyncio.get_running_loop()
         reply: asyncio.Future[Arrays] = loop.create_future()
-        self._waiting.append(_Request(feeds, self._rows(feeds), size, reply))
+        self._waiting.append(_Request(feeds, rows, size, reply))
         if self._task is None:
             self._task = loop.create_task(self._work())
         return reply
-
-    async def finish(self) -> None:
-        """Waits until all that was submitted has run."""
-        if self._task:
-            await self._task
 
     def _rows(self, feeds: Arrays) -> int:
         # A misshapen request runs alone, so that it can neither fail nor shift its neighbours' rows.
@@ -112,6 +131,9 @@ class Batcher:
             # One request's corrupt image must not fail the others.
             return [result for request in batch for result in self._answer([request])]
         self._last = (time.perf_counter() - start, sum(request.size for request in batch) or 1)
+        if (rows := sum(request.rows for request in batch)) >= self._slice_rows:
+            fitting = min(int(rows * SLICE_SECONDS / self._last[0]), 8 * rows, SLICE_ROWS[1])
+            self._slice_rows = max(fitting, SLICE_ROWS[0])
         return list(results)
 
     def _run_merged(self, batch: list[_Request]) -> list[Arrays]:

@@ -17,9 +17,10 @@ from tensorflow_serving.apis import (
 
 from tfleet import wire
 from tfleet.serve.batching import Arrays
-from tfleet.serve.models import Models, Signature
-from tfleet.serve.request_errors import RequestError
-from tfleet.serve.traffic import Load, TrainingMetrics
+from tfleet.serve.load import Load, Share
+from tfleet.serve.models import Models, Signature, count_values
+from tfleet.serve.request_errors import MAX_GRPC_VALUES, MAX_REQUEST_BYTES, RequestError, TooLarge
+from tfleet.serve.traffic import RequestMetrics
 
 # Importing the services' descriptors is also what lets reflection find them.
 PREDICTION_SERVICE = prediction_service_pb2.DESCRIPTOR.services_by_name["PredictionService"].full_name
@@ -41,7 +42,7 @@ def _feeds(tensors: Any, signature: Signature) -> Arrays:
             f"input does not match signature. Sent extra: {{{','.join(sorted(extra))}}}. "
             f"Missing but required: {{{','.join(sorted(missing))}}}."
         )
-    feeds = {}
+    feeds, size = {}, 0
     for name, dtype in signature.types.items():
         tensor = tensors[name]
         if tensor.dtype != dtype:
@@ -52,7 +53,14 @@ def _feeds(tensors: Any, signature: Signature) -> Arrays:
             feeds[name] = wire.to_array(tensor)
         except ValueError as error:
             raise RequestError(f"tensor parsing error: {name}: {error}") from None
+        if (size := size + feeds[name].nbytes) > 2 * MAX_REQUEST_BYTES:  # a few values can fill any shape
+            raise TooLarge(f"The inputs' shapes take more than {2 * MAX_REQUEST_BYTES >> 20} MB")
     return feeds
+
+
+def _fill(tensors: Any, outputs: Arrays) -> None:
+    for name, values in outputs.items():
+        wire.fill_tensor(tensors[name], values, typed=True)
 
 
 def _check_filter(names: list[str], signature: Signature) -> None:
@@ -63,7 +71,7 @@ def _check_filter(names: list[str], signature: Signature) -> None:
 
 
 class GrpcApi:
-    def __init__(self, models: Models, load: Load, metrics: TrainingMetrics) -> None:
+    def __init__(self, models: Models, load: Load, metrics: RequestMetrics) -> None:
         self._models, self._load, self._metrics = models, load, metrics
 
     def handlers(self) -> list[grpc.GenericRpcHandler]:
@@ -80,18 +88,17 @@ class GrpcApi:
     async def _predict(self, request: Any, size: int) -> Any:
         start, spec = time.perf_counter(), request.model_spec
         try:
-            self._load.hold(size)
-            try:
-                reply = await self._answer(request, size)
-            finally:
-                self._load.release(size)
+            with Share(self._load) as share:
+                share.hold(size)
+                share.admit()
+                reply = await self._answer(request, size, share)
         except RequestError as error:
             self._metrics.failed(spec.name, error.code)
             raise
         self._metrics.succeeded(spec.name, "Predict", "GRPC", start)
         return reply
 
-    async def _answer(self, request: Any, size: int) -> Any:
+    async def _answer(self, request: Any, size: int, share: Share) -> Any:
         spec = request.model_spec
         version = self._models.find(*_target(spec))
         key = spec.signature_name or wire.DEFAULT_SIGNATURE
@@ -99,12 +106,16 @@ class GrpcApi:
             raise RequestError(f'Serving signature key "{key}" not found.', StatusCode.FAILED_PRECONDITION)
         if wanted := request.output_filter:
             _check_filter(list(wanted), signature)
-        outputs = await signature.batcher.submit(_feeds(request.inputs, signature), size)
+        with version.in_use():
+            # gRPC's values are packed, and convert many times as fast as JSON of the same size.
+            feeds = await share.convert(size // 4, _feeds, request.inputs, signature)
+            share.hold(max(sum(values.nbytes for values in feeds.values()) - size, 0))
+            outputs = await signature.answer(feeds, size, share, MAX_GRPC_VALUES)
         reply = predict_pb2.PredictResponse()
         answered = reply.model_spec
         answered.name, answered.signature_name, answered.version.value = spec.name, key, version.number
-        for name in wanted or outputs:
-            wire.fill_tensor(reply.outputs[name], outputs[name], typed=True)
+        outputs = {name: outputs[name] for name in wanted or outputs}
+        await share.convert(count_values(outputs), _fill, reply.outputs, outputs)
         return reply
 
     async def _metadata(self, request: Any, _: int) -> Any:

@@ -12,9 +12,10 @@ import orjson
 
 from tfleet import wire
 from tfleet.serve.batching import Arrays
-from tfleet.serve.request_errors import RequestError
+from tfleet.serve.request_errors import MAX_JSON_VALUES, RequestError, TooLarge
 
 _ACCEPTED: dict[str, set[type]] = {"f": {int, float}, "i": {int}, "u": {int}, "b": {bool}, "O": {str, dict}}
+_VALUES_AT_ONCE = 8192
 _STRING_OR_INF = re.compile(r'("(?:[^"\\]++|\\.)*+"?)|Inf\b')
 # Non-finite numbers go out as bare words, and strings as the bytes they are, as the real server's do.
 _encode = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
@@ -27,6 +28,9 @@ def _finite(text: str) -> float:
 
 
 def parse(body: bytes) -> dict[str, Any]:
+    # Each of these marks becomes an object of up to 200 bytes.
+    if len(body) > MAX_JSON_VALUES and sum(map(body.count, (b",", b"[", b"{", b":"))) > MAX_JSON_VALUES:
+        raise TooLarge(f"The request has more than {MAX_JSON_VALUES:,} values, keys and lists")
     try:
         request = orjson.loads(body)
     except orjson.JSONDecodeError:
@@ -142,9 +146,33 @@ def _values(name: str, array: np.ndarray) -> Any:
 def to_reply(outputs: Arrays, *, by_row: bool) -> bytes:
     if by_row and (len(sizes := {array.shape[:1] for array in outputs.values()}) > 1 or () in sizes):
         raise RequestError("The outputs do not have one value for each row. Send 'inputs', not 'instances'.")
-    values: Any = {name: _values(name, array) for name, array in outputs.items()}
-    if len(values) == 1:
-        [values] = values.values()
-    elif by_row:
-        values = [dict(zip(values, row, strict=True)) for row in zip(*values.values(), strict=True)]
-    return _encode({"predictions" if by_row else "outputs": values}).encode(errors="surrogateescape")
+    if len(outputs) == 1 or by_row:
+        text = _rows(outputs)
+    else:
+        text = b"{%b}" % b",".join(
+            _bytes(name) + b":" + _rows({name: array}) for name, array in outputs.items()
+        )
+    return b'{"%b":%b}' % (b"predictions" if by_row else b"outputs", text)
+
+
+def _bytes(value: Any) -> bytes:
+    return _encode(value).encode(errors="surrogateescape")
+
+
+def _rows(outputs: Arrays) -> bytes:
+    """One output's values, or an object for each row of several. A few rows at a time, to spare memory."""
+
+    def encode(part: Arrays) -> bytes:
+        columns = [_values(name, array) for name, array in part.items()]
+        if len(columns) == 1:
+            return _bytes(columns[0])
+        return _bytes([dict(zip(part, row, strict=True)) for row in zip(*columns, strict=True)])
+
+    size, first = sum(array.size for array in outputs.values()), next(iter(outputs.values()))
+    if size <= _VALUES_AT_ONCE:
+        return encode(outputs)
+    step = max(1, len(first) * _VALUES_AT_ONCE // size)
+    parts = (
+        {name: array[at : at + step] for name, array in outputs.items()} for at in range(0, len(first), step)
+    )
+    return b"[%b]" % b",".join(encode(part)[1:-1] for part in parts)

@@ -3,6 +3,9 @@
 import asyncio
 import gc
 import logging
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -15,12 +18,15 @@ from tensorflow_serving.apis import get_model_metadata_pb2, get_model_status_pb2
 from tensorflow_serving.config import model_server_config_pb2
 
 from tfleet import wire
-from tfleet.errors import InputError
+from tfleet.errors import InputError, TfleetError
 from tfleet.runtime.servable import Servable
+from tfleet.serve import exports
 from tfleet.serve.batching import Arrays, Batcher
-from tfleet.serve.request_errors import RequestError
+from tfleet.serve.load import Share
+from tfleet.serve.request_errors import MAX_ROWS, RequestError, TooLarge
 from tfleet.serve.status import Stamp, stamp
 from tfleet.store import Store
+from tfleet.store.layout import REPAIR
 
 log = logging.getLogger(__name__)
 
@@ -33,7 +39,7 @@ def read_config(file: Path) -> dict[str, list[int]]:
     try:
         config = text_format.Parse(file.read_bytes(), model_server_config_pb2.ModelServerConfig())
     except (OSError, UnicodeError, text_format.ParseError) as error:
-        raise InputError(f"Cannot read the model config {file}: {error}") from None
+        raise InputError(f"Cannot read the model config {file}: {error}. {REPAIR}") from None
     wanted = {
         model.name: list(model.model_version_policy.specific.versions)
         for model in config.model_config_list.config
@@ -41,7 +47,7 @@ def read_config(file: Path) -> dict[str, list[int]]:
     if not config.HasField("model_config_list") or not all(wanted.values()):
         raise InputError(
             f"{file} is not a config that tfleet wrote. Expected a model_config_list that names a specific "
-            "version of each model; `tfleet promote` writes one."
+            "version of each model. " + REPAIR
         )
     return wanted
 
@@ -57,6 +63,28 @@ class Signature:
         # Only tfleet's own exports promise that rows do not affect each other.
         independent = wire.DESCRIBE_SIGNATURE in servable.signatures
         self.batcher = Batcher(partial(_run, servable, name), shapes if independent else None)
+        self._values_in_a_row = sum(  # at least: a size that is not known counts as one
+            math.prod(max(dim.size, 1) for dim in info.tensor_shape.dim[1:])
+            for info in servable.signatures[name].outputs.values()
+        )
+
+    async def answer(self, feeds: Arrays, size: int, share: Share, most_values: int) -> Arrays:
+        """Refuses too many rows, or too large a reply, before the work if the shapes tell."""
+        rows = max((len(values) for values in feeds.values() if values.ndim), default=1)
+        if rows > MAX_ROWS:
+            raise TooLarge(f"The request has {rows:,} rows, and the limit is {MAX_ROWS:,}")
+
+        def limit(values: float) -> None:
+            if values > most_values:
+                raise TooLarge(f"The reply would have {values:,.0f} values, and the limit is {most_values:,}")
+
+        limit(expected := rows * self._values_in_a_row)
+        await share.reserve(4 * expected)
+        return await self.batcher.answer(feeds, size, lambda part, times: limit(count_values(part) * times))
+
+
+def count_values(arrays: Arrays) -> int:
+    return sum(values.size for values in arrays.values())
 
 
 def _run(servable: Servable, signature: str, feeds: dict[str, np.ndarray]) -> Arrays:
@@ -71,13 +99,29 @@ class Version:
         self.number = number
         self.written = written
         self.servable = servable
+        self.requests = 0  # that have found it, and are not yet answered
         self.signatures = {
             name: Signature(servable, name) for name in servable.signatures if not name.startswith("__")
         }
 
+    @contextmanager
+    def in_use(self) -> Iterator[None]:
+        """Keeps it loaded."""
+        self.requests += 1
+        try:
+            yield
+        finally:
+            self.requests -= 1
+
+
+def _open(folder: Path) -> Servable:
+    if reason := exports.damage(folder) or exports.lack_of_memory(folder):
+        raise TfleetError(reason)
+    return Servable(folder)
+
 
 class Models:
-    """Used from the event loop alone, so that a request finds a version and joins its queue in one step."""
+    """Used from the event loop alone, so that a request finds a version and takes it in use in one step."""
 
     def __init__(self, store: Store) -> None:
         self._store = store
@@ -137,7 +181,7 @@ class Models:
         if loaded and written in (loaded.written, None):
             return loaded
         self._set_state(name, number, _State.LOADING)
-        return Version(number, await asyncio.to_thread(Servable, folder), written)
+        return Version(number, await asyncio.to_thread(_open, folder), written)
 
     async def _replace(self, name: str, new: dict[int, Version]) -> None:
         old = self.loaded.pop(name, {})
@@ -150,8 +194,8 @@ class Models:
             self._set_state(name, number, _State.AVAILABLE)
             log.info("loaded %s version %d", name, number)
         for number in old.keys() - unchanged:
-            for signature in old[number].signatures.values():
-                await signature.batcher.finish()
+            while old[number].requests:
+                await asyncio.sleep(0.01)
             old.pop(number).servable.close()
             gc.collect()  # a graph is full of cycles
 

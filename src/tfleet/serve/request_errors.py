@@ -2,7 +2,12 @@
 
 from grpc import StatusCode
 
+from tfleet import wire
+
 MAX_REQUEST_BYTES = 64 << 20
+MAX_ROWS = 250_000
+MAX_GRPC_VALUES = 16_000_000  # in a reply
+MAX_JSON_VALUES = 4_000_000  # in a request or a reply
 
 
 class RequestError(Exception):
@@ -10,3 +15,8 @@ class RequestError(Exception):
         # Messages quote the request, and gRPC carries them in a header of limited size.
         super().__init__(message[:1500])
         self.code = code
+
+
+class TooLarge(RequestError):
+    def __init__(self, what: str) -> None:
+        super().__init__(f"{what}. {wire.FEWER_ROWS}", StatusCode.RESOURCE_EXHAUSTED)

@@ -5,7 +5,7 @@ import re
 import time
 import zlib
 from collections.abc import Awaitable, Callable
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any, NamedTuple
 from urllib.parse import unquote
 
@@ -14,11 +14,14 @@ from grpc import StatusCode
 
 from tfleet import wire
 from tfleet.serve import json_tensors
-from tfleet.serve.models import Models
-from tfleet.serve.request_errors import MAX_REQUEST_BYTES, RequestError
-from tfleet.serve.traffic import Load, TrainingMetrics
+from tfleet.serve.load import Load, Share
+from tfleet.serve.models import Models, count_values
+from tfleet.serve.request_errors import MAX_JSON_VALUES, MAX_REQUEST_BYTES, RequestError, TooLarge
+from tfleet.serve.traffic import RequestMetrics
 
 METRICS_PATH = "/monitoring/prometheus/metrics"
+_SENT_AT_ONCE = 64 << 10
+_GZIP_RATIO = 100  # a body inflates to at most ten times this
 
 Receive = Callable[[], Awaitable[dict[str, Any]]]
 
@@ -35,10 +38,8 @@ _HTTP_STATUS = {
 }
 
 
-class _TooLarge(RequestError):
-    def __init__(self) -> None:
-        message = f"The request is larger than {MAX_REQUEST_BYTES >> 20} MB. Send fewer rows at a time."
-        super().__init__(message, StatusCode.RESOURCE_EXHAUSTED)
+def _too_large() -> TooLarge:
+    return TooLarge(f"The request is larger than {MAX_REQUEST_BYTES >> 20} MB")
 
 
 class _Route(NamedTuple):
@@ -68,7 +69,7 @@ def _inflate(body: bytes) -> bytes:
     except zlib.error as error:
         raise RequestError(f"The body is not gzip: {error}") from None
     if len(body) > MAX_REQUEST_BYTES:
-        raise _TooLarge
+        raise _too_large()
     return body
 
 
@@ -82,28 +83,37 @@ def _as_json(message: Any) -> bytes:
 
 
 class RestApi:
-    def __init__(self, models: Models, load: Load, metrics: TrainingMetrics) -> None:
+    def __init__(self, models: Models, load: Load, metrics: RequestMetrics) -> None:
         self._models, self._load, self._metrics = models, load, metrics
         self.draining = False
 
     async def __call__(self, scope: dict[str, Any], receive: Receive, send: Callable[..., Any]) -> None:
-        if scope["path"] == METRICS_PATH:
-            status, kind, body = 200, b"text/plain; version=0.0.4; charset=utf-8", self._metrics.page()
-        else:
-            kind = b"application/json"
-            status, body = await self._answer(scope, receive)
-        headers = [(b"content-type", kind), (b"content-length", b"%d" % len(body))]
-        if self.draining:
-            headers.append((b"connection", b"close"))
-        await send({"type": "http.response.start", "status": status, "headers": headers})
-        await send({"type": "http.response.body", "body": body})
+        with Share(self._load) as share:
+            if scope["path"] == METRICS_PATH:
+                status, kind, body = 200, b"text/plain; version=0.0.4; charset=utf-8", self._metrics.page()
+            else:
+                kind = b"application/json"
+                status, body = await self._answer(scope, receive, share)
+            headers = [(b"content-type", kind), (b"content-length", b"%d" % len(body))]
+            if self.draining:
+                headers.append((b"connection", b"close"))
+            await send({"type": "http.response.start", "status": status, "headers": headers})
+            if (
+                len(body) > _SENT_AT_ONCE
+            ):  # it counts until the client has read it, which the last send awaits
+                share.hold(len(body), already_made=True)
+                share.end_turn()
+                await send({"type": "http.response.body", "body": body, "more_body": True})
+                body = b""
+            await send({"type": "http.response.body", "body": body})
 
-    async def _answer(self, scope: dict[str, Any], receive: Receive) -> tuple[int, bytes]:
+    async def _answer(self, scope: dict[str, Any], receive: Receive, share: Share) -> tuple[int, bytes]:
         start, route = time.perf_counter(), None
         try:
             route = _route(scope["method"], scope["raw_path"], scope["query_string"])
             if route.action == ":predict":
-                api, body = "predict", await self._predict(route, dict(scope["headers"]), receive)
+                body = await _body(dict(scope["headers"]), receive, share)
+                api, body = "predict", await self._predict(route, body, share)
             elif route.action:
                 api, body = "", _as_json(self._models.metadata(route.name, route.version, route.label))
             else:
@@ -111,38 +121,40 @@ class RestApi:
         except RequestError as error:
             if route:
                 self._metrics.failed(route.name, error.code)
-            status = 413 if isinstance(error, _TooLarge) else _HTTP_STATUS.get(error.code, 500)
+            status = 413 if isinstance(error, TooLarge) else _HTTP_STATUS.get(error.code, 500)
             return status, json.dumps({"error": str(error)}).encode()
         self._metrics.succeeded(route.name, api, "REST", start)
         return 200, body
 
-    async def _predict(self, route: _Route, headers: dict[bytes, bytes], receive: Receive) -> bytes:
-        if int(headers.get(b"content-length", 0)) > MAX_REQUEST_BYTES:
-            raise _TooLarge
-        body, held, more = bytearray(), 0, True
-        self._load.hold(0)
-        try:
-            while more:
-                event = await receive()
-                body += event.get("body", b"")
-                more = event.get("more_body", False)
-                if len(body) > MAX_REQUEST_BYTES:
-                    raise _TooLarge
-                if not more and headers.get(b"content-encoding") == b"gzip":
-                    body[:] = _inflate(bytes(body))
-                self._load.hold(len(body) - held, requests=0)
-                held = len(body)
-            return await self._run(route, bytes(body))
-        finally:
-            self._load.release(held)
-
-    async def _run(self, route: _Route, body: bytes) -> bytes:
-        request = json_tensors.parse(body)
+    async def _predict(self, route: _Route, body: bytes, share: Share) -> bytes:
+        request = await share.convert(len(body), json_tensors.parse, body)
         version = self._models.find(route.name, route.version, route.label)
         key = request.get("signature_name") or wire.DEFAULT_SIGNATURE
         if not (signature := version.signatures.get(key)):
             raise RequestError(f'Serving signature name: "{key}" not found in signature def')
-        reply = signature.batcher.submit(json_tensors.to_feeds(request, signature.types), len(body))
-        by_row = "instances" in request
-        del request  # parsed, it is many times the size of the body, and the wait may be long
-        return json_tensors.to_reply(await reply, by_row=by_row)
+        with version.in_use():
+            feeds = await share.convert(len(body), json_tensors.to_feeds, request, signature.types)
+            encode = partial(json_tensors.to_reply, by_row="instances" in request)
+            request.clear()  # parsed, it is many times the size of the body, and the wait may be long
+            outputs = await signature.answer(feeds, len(body), share, MAX_JSON_VALUES)
+        return await share.convert(12 * count_values(outputs), encode, outputs)
+
+
+async def _body(headers: dict[bytes, bytes], receive: Receive, share: Share) -> bytes:
+    if int(headers.get(b"content-length", 0)) > MAX_REQUEST_BYTES:
+        raise _too_large()
+    parts, size, more = [], 0, True
+    while more:
+        event = await receive()
+        if event["type"] == "http.disconnect":
+            raise RequestError("The request did not arrive whole.", StatusCode.CANCELLED)
+        parts.append(part := event["body"])
+        more = event.get("more_body", False)
+        if (size := size + len(part)) > MAX_REQUEST_BYTES:
+            raise _too_large()
+        share.hold(len(part))
+    share.admit()
+    body = b"".join(parts)
+    if headers.get(b"content-encoding") == b"gzip":
+        share.hold(len(body := await share.convert(_GZIP_RATIO * size, _inflate, body)))
+    return body

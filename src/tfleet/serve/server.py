@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import resource
 import signal
 import socket
 from contextlib import ExitStack, nullcontext, suppress
@@ -15,11 +16,13 @@ from grpc_reflection.v1alpha import reflection
 
 from tfleet.errors import InputError, TfleetError
 from tfleet.serve import status
+from tfleet.serve.connections import IDLE_SECONDS, Connection
 from tfleet.serve.grpc_api import MODEL_SERVICE, PREDICTION_SERVICE, GrpcApi
+from tfleet.serve.load import MAX_HELD_REQUESTS, Load
 from tfleet.serve.models import Models, read_config
 from tfleet.serve.request_errors import MAX_REQUEST_BYTES
 from tfleet.serve.rest_api import RestApi
-from tfleet.serve.traffic import MAX_HELD_REQUESTS, Load, TrainingMetrics
+from tfleet.serve.traffic import RequestMetrics
 from tfleet.store import Store
 
 log = logging.getLogger(__name__)
@@ -30,6 +33,9 @@ DRAIN_SECONDS = 20
 
 def serve(store: Store, config: Path, *, host: str, port: int, rest_port: int) -> None:
     """Serves the versions that `config` names until SIGTERM or SIGINT. A port of 0 takes any free one."""
+    with suppress(ValueError, OSError):  # or a thousand stalled connections would leave no file for others
+        most = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+        resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
     with ExitStack() as stack:
         report: status.Report = lambda *_: None  # noqa: E731
         if config == store.config:
@@ -42,10 +48,11 @@ async def _serve(
     models: Models, config: Path, report: status.Report, host: str, port: int, rest_port: int
 ) -> None:
     seen = status.stamp(config)
-    if errors := await models.follow(read_config(config) if seen else {}):
-        raise TfleetError(f"Cannot serve {', '.join(errors)}. Use `rollback` or `promote` to choose another.")
+    errors = await models.follow(read_config(config) if seen else {})
+    if errors and not models.loaded:
+        raise TfleetError(f"Cannot serve {', '.join(errors)}. Use `rollback`, `promote` or `retire`.")
 
-    load, metrics = Load(), TrainingMetrics(models)
+    load, metrics = Load(), RequestMetrics(models)
     rest_api = RestApi(models, load, metrics)
     grpc_server, grpc_health = await _grpc_server(GrpcApi(models, load, metrics))
     address = f"[{host}]" if ":" in host else host
@@ -67,7 +74,7 @@ async def _serve(
     async with asyncio.TaskGroup() as tasks:
         tasks.create_task(rest_server.serve([listener]))
         following = tasks.create_task(_follow(models, config, seen, report))
-        report(seen, {})
+        report(seen, errors)
         log.info(
             "serving gRPC on %s:%d and REST on http://%s:%d",
             address,
@@ -120,7 +127,7 @@ async def _grpc_server(api: GrpcApi) -> tuple[grpc.aio.Server, health.aio.Health
 def _rest_server(api: RestApi) -> uvicorn.Server:
     config = uvicorn.Config(
         api,
-        http="httptools",
+        http=Connection,
         ws="none",
         lifespan="off",
         interface="asgi3",
@@ -129,7 +136,7 @@ def _rest_server(api: RestApi) -> uvicorn.Server:
         proxy_headers=False,
         server_header=False,
         date_header=False,
-        timeout_keep_alive=75,  # longer than proxies keep theirs, so that they close first
+        timeout_keep_alive=IDLE_SECONDS,
         timeout_graceful_shutdown=DRAIN_SECONDS,
     )
     server = uvicorn.Server(config)

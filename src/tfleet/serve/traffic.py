@@ -1,4 +1,4 @@
-"""What both protocols do around a request: refuse it under overload, and count it for Prometheus."""
+"""Counts the requests of both protocols, for Prometheus."""
 
 import time
 from collections import Counter
@@ -9,30 +9,9 @@ from grpc import StatusCode
 from prometheus_client import CollectorRegistry, Histogram, Metric, disable_created_metrics, generate_latest
 
 from tfleet.serve.models import Models
-from tfleet.serve.request_errors import RequestError
-
-MAX_HELD_REQUESTS = 1024
-MAX_HELD_BYTES = 256 << 20
 
 
-class Load:
-    """The requests that the server holds, and their bytes."""
-
-    def __init__(self) -> None:
-        self._requests = self._bytes = 0
-
-    def hold(self, size: int, requests: int = 1) -> None:
-        if self._requests + requests > MAX_HELD_REQUESTS or self._bytes + size > MAX_HELD_BYTES:
-            raise RequestError("The server is overloaded. Try again later.", StatusCode.UNAVAILABLE)
-        self._requests += requests
-        self._bytes += size
-
-    def release(self, size: int) -> None:
-        self._requests -= 1
-        self._bytes -= size
-
-
-class TrainingMetrics:
+class RequestMetrics:
     """TensorFlow Serving's request series, under its names and in its units, and the live versions."""
 
     def __init__(self, models: Models) -> None:

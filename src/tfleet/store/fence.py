@@ -56,6 +56,12 @@ def claim(role: Path) -> bool:
     return bool(earlier)
 
 
+def resign() -> None:
+    """Gives up this process's role, so that a successor finds that nobody was lost in it."""
+    if folder := own():
+        revoke(folder)
+
+
 def revoke(folder: Path) -> None:
     """Fences out a folder's writer, and those who claimed roles inside it."""
     for _ in range(10):  # the writer may be passing a file through

@@ -98,6 +98,13 @@ def changing(store: Store) -> Iterator[Rollout]:
             files.write(config, text)
 
 
+def salvage(store: Store) -> Rollout:
+    """The state that either config holds, or else just the versions that can still be read from them."""
+    stable, canary = (_text(config) or "" for config in (store.config, store.canary_config))
+    named = dict(_ENTRY.findall(canary + stable))
+    return _state(stable) or _state(canary) or Rollout(history={name: [int(n)] for name, n in named.items()})
+
+
 def repair(store: Store) -> list[str]:
     """Writes the store's own three files again from what is left of them, and says what it did."""
     if not store.marker.exists() and not store.names():
@@ -106,13 +113,9 @@ def repair(store: Store) -> list[str]:
         done = [f"Wrote {store.marker} again."] if store.format() is None else []
         store.create()
         texts = {config: _text(config) or "" for config in (store.config, store.canary_config)}
-        if not (state := _state(texts[store.config]) or _state(texts[store.canary_config])):
-            named = dict(_ENTRY.findall(texts[store.canary_config] + texts[store.config]))
-            state = Rollout(history={name: [int(version)] for name, version in named.items()})
-            if store.names():
-                done.append(
-                    "Neither config has the history. Check the versions below: one may be a canary's."
-                )
+        state = salvage(store)
+        if store.names() and not any(map(_state, texts.values())):
+            done.append("Neither config has the history. Check the versions below: one may be a canary's.")
         for config, text in _configs(store, state).items():
             if text != texts[config]:
                 if texts[config]:

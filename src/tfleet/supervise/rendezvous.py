@@ -7,7 +7,7 @@ from typing import Literal
 from pydantic import BaseModel
 
 from tfleet.errors import TfleetError, reported
-from tfleet.store import files
+from tfleet.store import fence, files
 from tfleet.store.run import Run
 
 
@@ -26,11 +26,14 @@ class Rendezvous:
         self._folder = run.path / "rendezvous" / name
 
     def announce(self, index: int, status: Status) -> None:
+        fence.check()
+        files.refresh(self._folder)
         self._folder.mkdir(parents=True, exist_ok=True)
         files.write(self._folder / f"{index}.json", status.model_dump_json(), durable=False)
 
     def read(self) -> dict[int, Status]:
         statuses = {}
+        files.refresh(self._folder)
         for path in self._folder.glob("[0-9]*.json"):
             with suppress(OSError, ValueError):  # a network volume may show a file just replaced as stale
                 statuses[int(path.stem)] = Status(**json.loads(path.read_bytes()))

@@ -28,6 +28,7 @@ from tfleet.ipc.messages import (
     Stop,
     Stopped,
 )
+from tfleet.store import fence
 from tfleet.store.run import Run
 from tfleet.store.run_state import Trained
 from tfleet.supervise.children import Child, cause_of_death, listen
@@ -106,6 +107,10 @@ class Supervisor:
                     attempt = self._next(attempt, str(restart))
                 except Interrupted:
                     raise
+                except OSError:
+                    fence.check()
+                    if not self._run.load(Trained):  # else the driver has cleared the rendezvous away
+                        raise
                 except TfleetError as error:
                     failed = Status(
                         attempt=attempt.number, state="failed", message=str(error), code=error.exit_code
@@ -145,6 +150,7 @@ class Supervisor:
                 self._pass_on_stop(attempt)
                 if not attempt.launched or time.monotonic() > polled + _POLL_SECONDS:
                     polled = time.monotonic()
+                    fence.check()
                     if self._node.index and self._run.load(Trained):
                         return
                     self._look_at_peers(attempt)
@@ -187,6 +193,7 @@ class Supervisor:
             case Done() if rank == 0:
                 attempt.chief_done = True
             case Failed():
+                fence.check()  # if that was the cause, it is no failure of the run
                 raise reported(message.message, message.code)
             case Exited():
                 self._failures += 1

@@ -10,6 +10,7 @@ from tfleet.wire.serving_pb2 import PredictionLog, PredictRequest
 
 STRING = 7
 MAX_PADDED_BYTES = 16 << 20  # a message of a few bytes can ask for any shape
+_LISTED_AT_ONCE = 1 << 16  # a value in a list takes eight times the memory
 
 # TensorFlow's DataType number -> the array's type and the field that holds its values.
 _TYPES = {
@@ -46,7 +47,12 @@ def to_array(tensor: Any) -> np.ndarray:
     if content := tensor.tensor_content:
         return np.frombuffer(content, dtype).reshape(shape)
     size = math.prod(shape)
-    values = getattr(tensor, _TYPES[number][1])[:size]
+    field = getattr(tensor, _TYPES[number][1])
+    if len(field) >= size > _LISTED_AT_ONCE:
+        starts = range(0, size, _LISTED_AT_ONCE)
+        parts = [np.array(field[at : min(at + _LISTED_AT_ONCE, size)], dtype) for at in starts]
+        return np.concatenate(parts).reshape(shape)
+    values = field[:size]
     if len(values) < size:
         last: Any = values[-1] if values else b"" if number == STRING else 0
         if size * (dtype.itemsize + (len(last) if number == STRING else 0)) > MAX_PADDED_BYTES:
@@ -73,7 +79,9 @@ def fill_tensor(tensor: Any, array: np.ndarray, *, typed: bool = False) -> None:
         values = array.ravel().tolist()
         tensor.string_val.extend([value.encode() if isinstance(value, str) else value for value in values])
     elif typed:
-        getattr(tensor, _TYPES[number][1]).extend(array.ravel().tolist())
+        field, flat = getattr(tensor, _TYPES[number][1]), array.ravel()
+        for start in range(0, flat.size, _LISTED_AT_ONCE):
+            field.extend(flat[start : start + _LISTED_AT_ONCE].tolist())
     else:
         tensor.tensor_content = array.tobytes()
 

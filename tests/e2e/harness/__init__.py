@@ -1,1 +1,1 @@
-"""Starts a throwaway cluster for the tests: kind where a container engine runs, or else a sealed node."""
+"""Starts a throwaway cluster for the tests: kind where a container engine runs, or else sealed nodes."""

@@ -6,6 +6,7 @@ import signal
 import subprocess
 import sys
 import time
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -70,9 +71,25 @@ class TestCluster:
     def get(self, kind, selector=""):
         return json.loads(self.kubectl("get", kind, "-l", selector, "-o", "json"))["items"]
 
+    @contextmanager
+    def without_node(self, node):
+        """Cuts a node off from everything. Its processes live on, and find the cluster again afterwards."""
+        if self.kind == "kind":
+            from tests.e2e.harness.kind import engine
+
+            cut, mend = [engine(), "pause", node], [engine(), "unpause", node]
+        else:
+            cut, mend = ([*self.enter, "ip", "link", "set", node, state] for state in ("down", "up"))
+        sh(*cut)
+        try:
+            yield
+        finally:
+            sh(*mend)
+            self.kubectl("wait", "--for=condition=Ready", f"node/{node}", "--timeout=180s")
+
     def save_logs(self):
         LOGS.mkdir(parents=True, exist_ok=True)
-        self.kubectl("cluster-info", "dump", "--output-directory", LOGS / "dump")
+        self.kubectl("cluster-info", "dump", "--namespaces=tfleet", "--output-directory", LOGS / "dump")
 
 
 def finish(process, code=0):

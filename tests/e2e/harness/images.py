@@ -9,7 +9,7 @@ import tarfile
 import zlib
 from pathlib import Path
 
-from tests.e2e.harness.tools import CACHE, REPOSITORY, sh
+from tests.e2e.harness.tools import CACHE, DEBS, REPOSITORY, sh
 from tfleet.store.files import checksum
 
 BASE = "localhost/tfleet-test-base:1"
@@ -59,19 +59,28 @@ def build(target="image", *variables):
 
 
 def build_server(binary):
-    """The stock serving image's layout and name, around a tensorflow_model_server from elsewhere."""
+    """The stock serving image's layout, around a tensorflow_model_server from elsewhere."""
     settings = os.environ.get("TF_MODEL_SERVER_ENV", "").split()  # KEY=VALUE ..., for a build that needs any
-    name = f"localhost/tfleet-test-server:{checksum(binary)[:12]}-{zlib.crc32(repr(settings).encode()):x}"
+    return _around(binary, "/usr/bin/tensorflow_model_server", [f"--env={setting}" for setting in settings])
+
+
+def build_door():
+    """Debian's HAProxy, which stops on the same signal as in the stock image."""
+    return _around(DEBS / "usr/sbin/haproxy", "/usr/local/bin/haproxy", ["--stop-signal=SIGUSR1"])
+
+
+def _around(binary, path, settings):
+    name = f"localhost/tfleet-test-program:{checksum(binary)[:12]}-{zlib.crc32(repr(settings).encode()):x}"
     if name not in _names():
         container = buildah("from", "--pull-never", BASE)
-        buildah("copy", "--chmod", "755", container, binary, "/usr/bin/tensorflow_model_server")
+        buildah("copy", "--chmod", "755", container, binary, path)
         root = Path(buildah("mount", container))
         for library in re.findall(r"=> (/\S+)", sh("ldd", binary)):
             copy = root / os.path.normpath(library).lstrip("/")
             if not copy.exists():
                 copy.parent.mkdir(parents=True, exist_ok=True)
                 shutil.copy(library, copy)
-        buildah("config", *(f"--env={setting}" for setting in settings), container)
+        buildah("config", *settings, container)
         buildah("commit", "--rm", container, name)
     return name
 

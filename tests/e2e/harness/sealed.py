@@ -1,4 +1,4 @@
-"""A real one-node cluster for a machine with no container engine, in namespaces of its own."""
+"""A real cluster of three nodes and a network volume, in namespaces of its own."""
 
 import os
 import shutil
@@ -10,7 +10,7 @@ from filelock import FileLock
 
 from tests.e2e.harness import images, tools
 from tests.e2e.harness.cluster import LOGS, TestCluster, eventually
-from tests.e2e.harness.tools import CACHE, DEBS
+from tests.e2e.harness.tools import CACHE, DEBS, sh
 from tfleet.cluster.settings import Settings
 
 NAMESPACES = ["--net", "--mount", "--pid", "--uts", "--ipc", "--cgroup"]
@@ -48,19 +48,21 @@ def _cgroups():
 
 
 @contextmanager
-def _node(state, groups):
+def isolated(script, *arguments, groups=()):
+    """Runs one of the scripts here as process 1 of new namespaces, until the block ends."""
+
     def join():
         for group in groups:
             (group / "cgroup.procs").write_text("0")
 
-    script = [Path(__file__).with_name("node.sh"), CACHE, state, LOGS, images.BASE]
-    with (LOGS / "node.log").open("w") as log:
+    command = ["bash", Path(__file__).with_name(script), *arguments]
+    with (LOGS / f"{script}.log").open("w") as log:
         process = subprocess.Popen(
-            ["unshare", *NAMESPACES, "--fork", "--kill-child", "--mount-proc", "bash", *script],
+            ["unshare", *NAMESPACES, "--fork", "--kill-child", "--mount-proc", *command],
             stdin=subprocess.PIPE,
             stdout=log,
             stderr=log,
-            env={"PATH": tools.PATH, "HOME": str(state)},
+            env={"PATH": tools.PATH, "HOME": "/run"},
             preexec_fn=join,
             start_new_session=True,
         )
@@ -74,31 +76,53 @@ def _node(state, groups):
         process.wait()
 
 
-def load_images(cluster, names):
-    # The node's mounts as well as its network, since containerd's socket is in the node's own /run.
-    images.load([images.BASE, *names], [*cluster.enter, "--mount", str(DEBS / "usr/bin/ctr"), "-n", "k8s.io"])
+def _give_images(state, names):
+    """Imports the images once, and gives each node the result by hard links."""
+    root, socket = CACHE / "containerd", state / "containerd.sock"
+    (config := state / "containerd.toml").write_text(
+        f'version = 2\nroot = "{root}"\nstate = "{state}/import"\n'
+        'disabled_plugins = ["io.containerd.internal.v1.opt", "io.containerd.grpc.v1.cri"]\n'
+        f'[grpc]\naddress = "{socket}"\n'
+    )
+    command = ["unshare", "--net", DEBS / "usr/bin/containerd", "--config", config]
+    with (LOGS / "import.log").open("w") as log, subprocess.Popen(command, stderr=log) as containerd:
+        try:
+            eventually(socket.exists)
+            images.load([images.BASE, *names], [str(DEBS / "usr/bin/ctr"), "-a", str(socket), "-n", "k8s.io"])
+        finally:
+            containerd.terminate()
+    for number in (1, 2, 3):
+        (copy := state / f"node{number}/containerd").parent.mkdir()
+        sh("cp", "--archive", "--link", root, copy)
+        for database in root.glob("*/*.db"):  # these are changed in place
+            sh("cp", "--remove-destination", database, copy / database.relative_to(root))
 
 
 @contextmanager
 def start(server_binary=None):
-    """Builds the project's image, and yields a cluster that has it, with the image for its servers."""
-    CACHE.mkdir(parents=True, exist_ok=True)
-    with FileLock(CACHE / "lock"):  # two nodes cannot share containerd's folder
+    """Builds the images, and yields a cluster that has them, with those for its servers and front door."""
+    for folder in (CACHE, LOGS):
+        folder.mkdir(parents=True, exist_ok=True)
+    with FileLock(CACHE / "lock"):  # two clusters cannot share these folders
         tools.install()
         images.build_base()
         images.build()
         server = images.build_server(server_binary) if server_binary else Settings.image
+        door = images.build_door()
         state = CACHE / "state"
         shutil.rmtree(state, ignore_errors=True)
-        (state / "store").mkdir(parents=True)
-        state.chmod(0o700)
-        (state / "store").chmod(0o777)
-        with _cgroups() as groups, _node(state, groups) as node:
-            eventually(lambda: (state / "ready").exists() or node.poll() is not None)
-            assert node.poll() is None, (LOGS / "node.log").read_text()
-            enter = ["nsenter", "--target", str(node.pid), "--net"]
-            cluster = TestCluster(
-                "a sealed single-node cluster", state / "kubeconfig", state / "store", enter
+        state.mkdir(0o700)
+        _give_images(state, {Settings.image, server, door})
+        with (
+            _cgroups() as groups,
+            isolated("control.sh", CACHE, state, LOGS, images.BASE, groups=groups) as control,
+        ):
+            eventually(lambda: (state / "ready").exists() or control.poll() is not None, 300)
+            assert control.poll() is None, (LOGS / "control.sh.log").read_text()
+            store = Path(f"/proc/{control.pid}/root/var/lib/tfleet-store")
+            enter = ["nsenter", "--target", str(control.pid), "--net"]
+            yield (
+                TestCluster("three sealed nodes on MooseFS", state / "kubeconfig", store, enter),
+                server,
+                door,
             )
-            load_images(cluster, {Settings.image, server})
-            yield cluster, server

@@ -8,18 +8,14 @@ import yaml
 
 from tests.e2e.harness.cluster import eventually, finish
 from tests.e2e.harness.tools import REPOSITORY
+from tfleet.cluster import pods
 from tfleet.cluster.settings import Settings
 
 STOCK_IMAGE = "tensorflow/serving"
 STABLE = "app.kubernetes.io/component=server,tfleet/track=stable"
+SERVERS = {"kind": "Deployment", "labelSelector": "app.kubernetes.io/component=server"}
 _CONTAINER = "/spec/template/spec/containers/0"
-_EMBEDDED = [
-    "--store=/store",
-    "--config=$(MODEL_CONFIG)",
-    "--host=0.0.0.0",
-    "--port=8500",
-    "--rest-port=8501",
-]
+_EMBEDDED = ["serve", "--store=/store", "--config=$(MODEL_CONFIG)", "--host=0.0.0.0"]
 
 
 def _patch(target, changes):
@@ -32,35 +28,39 @@ def _image(name, replacement):
     return {"name": name, "newName": new_name, "newTag": tag}
 
 
-def install(cluster, server_image=None):
-    """The servers are the stock image by default, and `tfleet serve` given the project's own."""
-    folder = cluster.kubeconfig.parent / "overlay"
+def overlay_of(cluster):
+    return cluster.kubeconfig.parent / "overlay"
+
+
+def install(cluster, server_image=None, door_image=None):
+    """The images are the stock ones by default. Given the project's own, the servers are `tfleet serve`."""
+    folder = overlay_of(cluster)
     folder.mkdir(exist_ok=True)
     overlay = {
         "resources": [os.path.relpath(REPOSITORY / "k8s/overlays/kind", folder)],
         # There is no GPU, so a job that is given a pretend one must fail in either image.
         "images": [_image("localhost/tfleet-gpu", Settings.image)],
-        "patches": [
-            _patch({"kind": "HorizontalPodAutoscaler"}, {"/spec/minReplicas": 3, "/spec/maxReplicas": 3})
-        ],
+        "patches": [_patch(SERVERS, {f"{_CONTAINER}/resources/limits/memory": "1500Mi"})],
     }
-    if server_image:
-        overlay["images"].append(_image(STOCK_IMAGE, server_image))
+    for stock, image in ((STOCK_IMAGE, server_image), ("haproxy", door_image)):
+        overlay["images"] += [_image(stock, image)] if image else []
     if server_image == Settings.image:
-        changes = {f"{_CONTAINER}/command": ["tfleet", "serve"], f"{_CONTAINER}/args": _EMBEDDED}
-        overlay["patches"].append(_patch({"kind": "Deployment"}, changes))
+        changes = {f"{_CONTAINER}/command/3": "tfleet", f"{_CONTAINER}/args": _EMBEDDED}
+        overlay["patches"].append(_patch(SERVERS, changes))
     (folder / "kustomization.yaml").write_text(yaml.safe_dump(overlay))
     applied = cluster.run("kubectl", "apply", "-k", folder)
-    assert "Warning" not in applied.stderr, applied.stderr  # as Pod Security gives for a Deployment
+    assert "PodSecurity" not in applied.stderr, applied.stderr
 
 
-def ready_servers(cluster):
-    pods = cluster.get("pods", STABLE)
-    return [pod for pod in pods if any(each["ready"] for each in pod["status"].get("containerStatuses", []))]
+def ready(cluster, selector=STABLE):
+    staying = [pod for pod in cluster.get("pods", selector) if "deletionTimestamp" not in pod["metadata"]]
+    return [pod for pod in staying if pods.condition(pod, "Ready")]
 
 
-def wait_for_servers(cluster):
-    eventually(lambda: len(ready_servers(cluster)) == 3, 300, pause=1)
+def wait_until_whole(cluster):
+    """Two servers, two front doors and the admin pod."""
+    selector = "app.kubernetes.io/component in (server, door, admin),tfleet/track!=canary"
+    eventually(lambda: len(ready(cluster, selector)) == 5, 400, pause=1)
 
 
 def as_submitter(cluster):
@@ -82,15 +82,16 @@ class Toolbox:
 
     def __init__(self, cluster):
         self.cluster = cluster
-        cluster.run("kubectl", "apply", "-f", "k8s/jobs/toolbox.yaml")
-        cluster.run(
-            "kubectl", "-n", "tfleet", "wait", "--for=jsonpath={.status.ready}=1", "job/tfleet-toolbox"
-        )
+
+    def pod(self):
+        selector = "batch.kubernetes.io/job-name=tfleet-toolbox"
+        if not ready(self.cluster, selector):  # it has not begun, has been idle, or was lost with its node
+            self.cluster.run("kubectl", "replace", "--force", "-f", "k8s/jobs/toolbox.yaml")
+        return eventually(lambda: ready(self.cluster, selector))[0]
 
     def start(self, *command):
-        return self.cluster.start(
-            "kubectl", "-n", "tfleet", "exec", "-i", "job/tfleet-toolbox", "--", *command
-        )
+        name = self.pod()["metadata"]["name"]
+        return self.cluster.start("kubectl", "-n", "tfleet", "exec", "-i", name, "--", *command)
 
     def run(self, *command):
         return finish(self.start(*command)).stdout

@@ -1,14 +1,16 @@
 """Predicts one row through the Services and from each replica, and prints what came back as JSON."""
 
 import json
-import socket
 import sys
 import urllib.request
 
 import tfleet
+from tfleet.cluster.replicas import addresses
 
 name, row, calls = sys.argv[1], json.loads(sys.argv[2]), int(sys.argv[3])
-replicas = sorted({entry[4][0] for entry in socket.getaddrinfo("tfleet-headless", 8500)})
+replicas = sorted(
+    address.removesuffix(":8501") for track in ("stable", "canary") for address in addresses(track)
+)
 
 
 def served(replica):

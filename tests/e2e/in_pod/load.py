@@ -3,6 +3,7 @@
 Only `client` may retry. The others count every failure.
 """
 
+import http.client
 import json
 import sys
 import threading
@@ -39,23 +40,35 @@ def rest():
     return lambda: f"answer {json.load(urllib.request.urlopen(url, body, timeout=30))['predictions'][0]}"
 
 
+def kept_alive():
+    connection, body = (
+        http.client.HTTPConnection("tfleet-serving", 8501, 30),
+        json.dumps({"instances": [ROW]}),
+    )
+
+    def call():
+        connection.request("POST", f"/v1/models/{NAME}:predict", body.encode())
+        return f"answer {json.load(connection.getresponse())['predictions'][0]}"
+
+    return call
+
+
 def client():
     model = tfleet.Client(NAME, "tfleet-headless:8500")
     return lambda: f"answer {model.predict(ROW)['prediction'][0]}"
 
 
 def run(call, replies):
-    while not stop.wait(0.02):
+    while not stop.wait(0.04):
         try:
             replies[call()] += 1
         except Exception as error:
             replies[f"FAILED {error}"] += 1
 
 
-replies = {kind.__name__: Counter() for kind in (plain_grpc, rest, client)}
-threads = [
-    threading.Thread(target=run, args=(kind(), replies[kind.__name__])) for kind in (plain_grpc, rest, client)
-]
+KINDS = (plain_grpc, rest, kept_alive, client)
+replies = {kind.__name__: Counter() for kind in KINDS}
+threads = [threading.Thread(target=run, args=(kind(), replies[kind.__name__])) for kind in KINDS]
 for thread in threads:
     thread.start()
 print("started", flush=True)
