@@ -23,7 +23,7 @@ def stock_score(folder: Path, metric: str) -> float:
     data = Dataset(run.data)
     adapter = build_adapter(run, data, "float32")
     _fit(adapter, data)
-    x, y = examples(adapter, data, "test")
+    x, y = examples(adapter, data, "test" if data.rows("test") else "validation")
     guess = adapter.model.predict(x, batch_size=256, verbose=0)
     if metric == "accuracy":
         classes = (y > 0.5, guess > 0.5) if guess.shape[1] == 1 else (y.argmax(1), guess.argmax(1))

@@ -1,14 +1,17 @@
 """Real workers reach the weights and the logs that stock `fit` reaches on the same batches."""
 
 import functools
+from pathlib import Path
 
 import keras
 import numpy as np
 import pytest
+import tensorflow as tf
 
 import tfleet
 from tests import support
 from tests.engine import zoo
+from tfleet.compat import keras_internals
 from tfleet.errors import Interrupted
 
 # 101 training rows in batches of 20: shards are uneven, and the last batch leaves workers without a row.
@@ -111,6 +114,23 @@ def assert_same_as_fit(name, result):
 )
 def test_matches_fit(name, workers, store):
     assert_same_as_fit(name, train(name, store, workers))
+
+
+def test_steps_that_are_compiled_in_stages_match_too(store):
+    result = train("masked", store, 2, xla=True)
+    assert_same_as_fit("masked", result)
+    assert "Compiled cluster using XLA" in Path(result.run, "logs/worker-1.log").read_text()
+
+
+def test_a_schedule_without_branches_gives_the_same_rates():
+    schedule = keras.optimizers.schedules.CosineDecay(0.0, 10, warmup_target=0.1, warmup_steps=3)
+    optimizer = keras.optimizers.SGD(schedule)
+    with keras_internals.schedule_without_branches(optimizer):
+        rate = tf.function(lambda: optimizer.learning_rate).get_concrete_function()
+    assert not any("If" in op.type for op in rate.graph.get_operations())
+    for step in range(15):
+        optimizer.iterations.assign(step)
+        assert float(rate()) == pytest.approx(float(schedule(step)), abs=1e-7)
 
 
 def test_eager_steps_match_too(store):

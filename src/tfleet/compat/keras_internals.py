@@ -3,10 +3,11 @@
 import functools
 import inspect
 from collections.abc import Callable
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import keras
+from keras.src import backend
 from keras.src.losses import loss as loss_module
 from keras.src.losses.losses import LossFunctionWrapper
 from keras.src.random import seed_generator
@@ -45,6 +46,9 @@ require(
         "CompileLoss._flat_losses": _mentions(CompileLoss.build, "_flat_losses"),
         "CompileLoss._user_loss_weights": _mentions(CompileLoss.build, "_user_loss_weights"),
         "reduce_weighted_values": _mentions(keras.Loss.__call__, "reduce_weighted_values"),
+        "Optimizer._get_current_learning_rate": hasattr(keras.Optimizer, "_get_current_learning_rate"),
+        "Optimizer._learning_rate": _mentions(keras.Optimizer.get_config, "_learning_rate"),
+        "backend.ops.cond": hasattr(getattr(backend, "ops", None), "cond"),
         "apply_mask": hasattr(loss_module, "apply_mask"),
         "is_memory_sufficient": hasattr(saving_lib, "is_memory_sufficient"),
     },
@@ -121,6 +125,22 @@ def rescaling_counted_losses(rescale: Callable[[Any, Any], Any]) -> AbstractCont
 
     name = "reduce_weighted_values"
     return patch(loss_module, name, functools.partial(reduce, getattr(loss_module, name)))
+
+
+def schedule_without_branches(optimizer: keras.Optimizer) -> AbstractContextManager[None]:
+    """Has CosineDecay compute both the warm-up's rate and the decay's, and pick one.
+
+    To take a branch, the host must wait for the GPU, and weight decay asks for the rate once for each weight.
+    """
+    if type(optimizer._learning_rate) is not keras.optimizers.schedules.CosineDecay:
+        return nullcontext()
+    current = optimizer._get_current_learning_rate
+
+    def rate() -> Any:
+        with patch(backend.ops, "cond", lambda condition, yes, no: keras.ops.where(condition, yes(), no())):
+            return current()
+
+    return patch(optimizer, "_get_current_learning_rate", rate)
 
 
 def saving_through_disk() -> AbstractContextManager[None]:

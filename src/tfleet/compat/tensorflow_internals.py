@@ -63,7 +63,8 @@ def recording_variables() -> Iterator[list[tf.Variable]]:
 def compile_together(operation: tf.Operation, scope: str) -> None:
     """Asks XLA to compile an op, if it can, and only with ops of the same scope."""
     operation._set_attr("_XlaCompile", tf.compat.v1.AttrValue(b=True))
-    operation._set_attr(attributes.XLA_SCOPE, tf.compat.v1.AttrValue(s=scope.encode()))
+    for name in (attributes.XLA_SCOPE, "_XlaInternalScope"):  # the second counts under auto-clustering
+        operation._set_attr(name, tf.compat.v1.AttrValue(s=scope.encode()))
 
 
 def session_callable(

@@ -1,7 +1,6 @@
 """The loops that run inside TensorFlow's graph, many steps to a call."""
 
 from collections.abc import Callable
-from contextlib import nullcontext
 from typing import Any
 
 import tensorflow as tf
@@ -15,12 +14,20 @@ from tfleet.features.base import Tensors
 from tfleet.model.exportable import op_types
 
 
+def _gather(window: Tensors, start: tf.Tensor, count: int, order: Any = None) -> Tensors:
+    # Windows stay on the host. A GPU cannot gather bytes or int32, and would send a whole window back.
+    with tf.device("CPU:0"):
+        places = start + tf.range(count)  # not a slice, which XLA would compile anew for each start
+        places = tf.reshape(places if order is None else tf.gather(order, places), [count])
+        return {name: tf.gather(values, places) for name, values in window.items()}
+
+
 class InnerLoop:
     def __init__(self, train_step: TrainStep, collectives: Collectives, sample: Tensors) -> None:
         self._train_step, self._collectives, self._eager = train_step, collectives, train_step.eager
         self._batch, self._sample = train_step.adapter.task.batch_size, sample
         self.reductions = reduction_probe.measure(train_step, sample) if collectives.size > 1 else None
-        self.xla = False
+        self._in_stages = False
         self._step, self._test = self._function(self._one_step), self._function(self._one_test)
         self.step_graph = None if self._eager else self._trace_steps().graph.as_graph_def()
         self.ops = op_types(self.step_graph) if self.step_graph else set()
@@ -33,28 +40,32 @@ class InnerLoop:
         random = ("Random", "Rng", "TruncatedNormal", "Multinomial")
         return sorted(op for op in self.ops if op.startswith(random))
 
-    def compile(self, *, xla: bool) -> None:
-        """A lone worker's whole loop is compiled. XLA cannot compile an all-reduce, so on several workers
-        the parts of a step around them are."""
-        alone, was = self._collectives.size == 1, self.xla
-        self.xla = xla
-        if not alone and xla != was:
-            self._step, self._test = self._function(self._one_step), self._function(self._one_test)
-            self._trace_steps()
-        # A test_step may not compile where train_step does; only the stock one is known to.
-        self._compiles_train = xla and alone
-        self._compiles_test = xla and alone and not self._train_step.adapter.overrides("test_step")
-        self.train: Callable[..., Any] = self._train
-        self.score: Callable[..., Any] = self._score
-        if not self._eager:
-            self.train = ConcreteCall(self._train, xla=self._compiles_train)
-            self.score = ConcreteCall(self._score, xla=self._compiles_test)
-
     @property
-    def window_devices(self) -> tuple[str, ...]:
-        """Where batches are gathered from the training and the validation windows."""
-        gpu, compiled = self._collectives.on_gpu, (self._compiles_train, self._compiles_test)
-        return tuple("GPU:0" if gpu and each else "CPU:0" for each in compiled)
+    def compiles_loop(self) -> bool:
+        """XLA cannot compile a collective. And on a GPU, a compiled loop would wait for the device at every
+        step, to learn whether to go on."""
+        return self._collectives.size == 1 and not self._collectives.on_gpu
+
+    def compile(self, *, xla: bool) -> None:
+        """XLA gets the whole loop, or else the whole step, or else the parts of it that it can take."""
+        self.xla = xla
+        if xla and not self.compiles_loop:
+            self._compile_step()
+        whole = xla and self.compiles_loop
+        # A test_step may not compile where train_step does; only the stock one is known to.
+        stock = not self._train_step.adapter.overrides("test_step")
+        self.train: Callable[..., Any] = self._train if self._eager else ConcreteCall(self._train, xla=whole)
+        self.score: Callable[..., Any] = (
+            self._score if self._eager else ConcreteCall(self._score, xla=whole and stock)
+        )
+
+    def _compile_step(self) -> None:
+        self._step = tf.function(self._one_step, autograph=False, jit_compile=True)
+        if self._collectives.size > 1 or not xla.takes_whole(self._step, self.ops, *self._specs(self._batch)):
+            self._in_stages, self._step = True, self._function(self._one_step)
+            if self._collectives.on_gpu:  # so that the ops that TensorFlow's optimiser adds are compiled too
+                tf.config.optimizer.set_jit("autoclustering")
+        self._trace_steps()
 
     def _function(self, function: Callable[..., Any]) -> Any:
         return function if self._eager else tf.function(function, autograph=False)  # as `fit` does
@@ -65,31 +76,26 @@ class InnerLoop:
         One trace for any length would not do: Keras weighs each output's logged loss by the static length.
         """
         for rows in filter(None, (self._train_step.adapter.task.rows % self._batch, self._batch)):
-            length = max(self._collectives.shard(rows)[1], 1)
-            specs = {name: tf.TensorSpec([length, *v.shape[1:]], v.dtype) for name, v in self._sample.items()}
-            traced = self._step.get_concrete_function(specs, tf.TensorSpec([], tf.int32), tf.TensorSpec([]))
+            traced = self._step.get_concrete_function(*self._specs(rows))
         return traced
 
+    def _specs(self, rows: int) -> tuple[Any, ...]:
+        length = max(self._collectives.shard(rows)[1], 1)
+        specs = {name: tf.TensorSpec([length, *v.shape[1:]], v.dtype) for name, v in self._sample.items()}
+        return specs, tf.TensorSpec([], tf.int32), tf.TensorSpec([])
+
     def _one_step(self, rows: Tensors, step: tf.Tensor, share: tf.Tensor) -> None:
-        if not self.reductions:
+        if self.reductions:
+            data_parallel_step(self._train_step, self._collectives, self.reductions, rows, step, share)
+        else:
             self._train_step.train(rows, step)
-            return
-        data_parallel_step(self._train_step, self._collectives, self.reductions, rows, step, share)
-        if self.xla:
+        if self._in_stages:
             xla.compile_around_collectives()
 
     def _one_test(self, rows: Tensors) -> None:
         self._train_step.test(rows)
-        if self.xla and self.reductions:
+        if self._in_stages:
             xla.compile_around_collectives()
-
-    def _gather(
-        self, window: Tensors, places: Callable[[], tf.Tensor], count: int, compiled: bool
-    ) -> Tensors:
-        # Outside XLA a GPU cannot gather bytes or int32, and would send the whole window back to the host.
-        with nullcontext() if compiled else tf.device("CPU:0"):
-            chosen = tf.reshape(places(), [count])
-            return {name: tf.gather(values, chosen) for name, values in window.items()}
 
     def _each_batch(self, rows: int, first: Any, stop: Any, run: Callable[[Any, int], None]) -> None:
         """Calls `run(index, length)`. The short last batch has its own call, as XLA needs fixed shapes."""
@@ -104,7 +110,9 @@ class InnerLoop:
             end = tf.minimum(stop, full)
             (index,) = tf.while_loop(lambda index: index < end, body, [index], parallel_iterations=1)
         if tail:
-            tf.cond(tf.equal(index, full) & (index < stop), lambda: run(index, tail), lambda: None)
+            with tf.device("CPU:0"):  # or the host would wait for a GPU to work it out
+                due = tf.equal(index, full) & (index < stop)
+            tf.cond(due, lambda: run(index, tail), lambda: None)
 
     def _train(self, window: Tensors, order: tf.Tensor, bounds: tf.Tensor, rows: int) -> None:
         """Trains on batches `bounds[0]` up to `bounds[1]` of a window, whose first batch is step `bounds[2]`.
@@ -116,11 +124,7 @@ class InnerLoop:
 
         def run(index: tf.Tensor, length: int) -> None:
             count = self._collectives.shard(length)[1]
-
-            def places() -> tf.Tensor:  # not a slice, which XLA would compile anew for each start
-                return tf.gather(order, index * stride + tf.range(max(count, 1)))
-
-            batch = self._gather(window, places, max(count, 1), self._compiles_train)
+            batch = _gather(window, index * stride, max(count, 1), order)
             self._step(batch, offset + index, tf.constant(count / length))
 
         self._each_batch(rows, first, stop, run)
@@ -131,11 +135,7 @@ class InnerLoop:
         results = [self._read(self._train_step.train_keys)] if first else []
 
         def run(index: tf.Tensor, length: int) -> None:
-            self._test(
-                self._gather(
-                    window, lambda: index * self._batch + tf.range(length), length, self._compiles_test
-                )
-            )
+            self._test(_gather(window, index * self._batch, length))
 
         if window:
             rows = next(iter(window.values())).shape[0]

@@ -76,7 +76,10 @@ class TrainStep:
         seeds = [(start + tf.cast(step, tf.int64) * [1, 0]) % (1 << 31) for start in starts]
         for generator, seed in zip(self.generators, seeds[1:], strict=True):
             generator.state.assign(tf.cast(seed, generator.state.dtype))
-        with fused_adam.fused(list(map(_innermost, self.optimizers))):
+        optimizers = list(map(_innermost, self.optimizers))
+        with fused_adam.fused(optimizers), ExitStack() as stack:
+            for optimizer in optimizers if tf.config.get_visible_devices("GPU") else []:
+                stack.enter_context(keras_internals.schedule_without_branches(optimizer))
             return self._call("train_step", rows, seeds[0])
 
     def test(self, rows: Tensors) -> dict[str, Any]:

@@ -96,8 +96,6 @@ class Trainer:
         with refusing("The model's train_step cannot be traced into a graph, as train.eager: false needs"):
             self.inner_loop = InnerLoop(self.train_step, self._collectives, self._sample)
         self._choose_compiler()
-        for feed, device in zip((self._train, self._validation), self.inner_loop.window_devices, strict=True):
-            feed.place(device)
 
     def _retrace(self) -> None:
         self._trace()
@@ -107,15 +105,15 @@ class Trainer:
         wanted, loop = self._settings.xla, self.inner_loop
         if wanted is True and self.train_step.eager:
             raise InputError("train.xla is true, but eager steps are not compiled. Remove one of the two.")
-        suits = not self.train_step.eager and xla.suits(loop.ops, self._task, on_gpu=self._collectives.on_gpu)
+        on_gpu, workers = self._collectives.on_gpu, self._collectives.size
+        suits = not self.train_step.eager and xla.suits(loop.ops, self._task, on_gpu=on_gpu, workers=workers)
         if not (suits if wanted == "auto" else wanted):
             return
         xla.tune(loop.ops)
         loop.compile(xla=True)
-        if self._collectives.size > 1:  # TensorFlow itself leaves out of a stage what XLA cannot compile
+        if not loop.compiles_loop:  # what XLA cannot compile has been left out
             return
         try:  # a call that takes no step, and so only compiles
-            self._train.place(loop.window_devices[0])
             (_, window), batches = next(self._train.windows(0)), self._train.batches
             loop.train(window, tf.constant(batches.order(0, 0)), tf.constant([0, 0, 0]), batches.length(0))
         except (tf.errors.InvalidArgumentError, tf.errors.UnimplementedError) as error:

@@ -10,10 +10,10 @@ from pathlib import Path
 from tfleet.errors import InputError, TfleetError
 
 LIBRARIES = (str(Path(__file__).parents[1]), *map(sysconfig.get_path, ("stdlib", "purelib", "platlib")), "<")
-# TensorFlow puts these around the cause: the stack that made the op, and the names of nodes and functions.
+# TensorFlow puts these around the cause: the stack that made the op, names of nodes, and echoes of the error.
 _WRAPPING = re.compile(
-    r"^(Graph execution error|Detected at node|  File \"|\d+ (root error|successful|derived)).*"
-    r"|\[\[.*\]\]|\{\{.*?\}\}|\[Op:.*|\x1b\[\d*m|Arguments received by(?s:.*)",
+    r"^(Graph execution error|Detected at node|  File \"|<stack traces|\d+ (root|successful|derived)).*"
+    r"|\[\[.*\]\]|\{\{.*?\}\}|\[Op:.*|\x1b\[\d*m|\(0\) |(^ +\(1\) |Arguments received by)(?s:.*)",
     re.MULTILINE,
 )
 
