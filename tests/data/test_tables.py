@@ -41,13 +41,13 @@ def test_kinds_are_inferred_and_said(frame, prepared):
     )
     data = prepared(table, "PRICE")
     categories = dict.fromkeys(["town", "zip", "rooms", "store_id"], "category")
-    assert kinds(data) == {"size": "number", "day": "date"} | categories
+    assert kinds(data) == {"size": "number", "day": "date", "review": "text"} | categories
     summary = "\n".join(data.summary())
     for line in (
         "Target price: regression",
         "Category columns: town (4), zip (3)",
         "Left out PassengerId, order_no, ticket: looks like an identifier",
-        "Left out review: looks like free text",
+        "Text columns: review (up to 256 bytes)",
         "Left out Notes: holds notes",
         "Left out same: has one value",
         "Left out nothing: is empty",

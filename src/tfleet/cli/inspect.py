@@ -18,6 +18,7 @@ def inspect(
     from tfleet.data import sources
     from tfleet.data.cache import prepare
     from tfleet.job import load_job
+    from tfleet.pipeline.preparation import takes_any_input
     from tfleet.report.pages import data_page
 
     check_page(output)
@@ -27,7 +28,7 @@ def inspect(
     if undecided := not spec.target and spec.task == "auto" and sources.find(spec).form == "tables":
         spec = spec.model_copy(update={"task": "autoencoder"})
     with tempfile.TemporaryDirectory(prefix="tfleet-") as folder:
-        data = prepare(spec, Path(folder))
+        data = prepare(spec, Path(folder), any_input=takes_any_input(job))
         for line in data.summary():
             print(
                 "No --target: every column is read as an input"

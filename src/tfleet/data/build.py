@@ -29,9 +29,7 @@ INGESTERS = {"tables": from_tables.read, "arrays": from_arrays.read, "images": f
 
 def build(spec: DataSpec, found: Sources, adjustments: Adjustments, folder: Path, spill: Path) -> None:
     plan, source_blocks = INGESTERS[found.form](adjustments.applied_to(spec), found)
-    plan.left_out |= dict.fromkeys(
-        adjustments.held, "the live version left it out; give it a kind in data.columns to add it"
-    )
+    plan.left_out |= adjustments.held
     staged = stage(plan, source_blocks, folder, spill)
     rows = RowStore(folder)
     odd_values.settle(plan, rows, staged.counts["train"])

@@ -23,6 +23,8 @@ def prepare(
     live: Schema | None = None,
     start: Schema | None = None,
     unfinished: Collection[str] = (),
+    *,
+    any_input: bool = True,
 ) -> Dataset:
     """The prepared data under `cache`, which is written whole or not at all.
 
@@ -31,6 +33,7 @@ def prepare(
         start: The schema of the version whose weights training starts from. Its scales and codes are kept.
         unfinished: The fingerprints of interrupted runs' data. One that an earlier release prepared from
             these very files is used as it is, so that the run can resume.
+        any_input: Whether the model takes every kind of input, without being written for it.
     """
     try:
         found = sources.find(spec)
@@ -52,9 +55,11 @@ def prepare(
             return Dataset(draft)
 
         data = prepared(adjustments := Adjustments())
-        if (earlier := start or live) and (
-            same := continuity.same_inputs(spec, data, earlier)
-        ) != adjustments:
+        earlier = start or live
+        same = continuity.same_inputs(spec, data, earlier) if earlier else Adjustments()
+        if not any_input:
+            same.held.update(continuity.for_any_model(spec, data.schema, earlier))
+        if same != adjustments:
             with suppress(InputError):  # the data has really changed, which the gate will say
                 data, adjustments = prepared(same), same
         if (same := continuity.same_meanings(adjustments, data.schema, live, start)) is not adjustments:
@@ -76,7 +81,8 @@ def _is_of_format_1(folder: Path, spec: DataSpec, found: sources.Sources, live: 
     if live and is_whole(plain := folder.with_name(found.fingerprint(spec, [], 1))):
         kept = {c.name: c.kind for c in live.columns if c.name in Dataset(plain).schema.left_out}
     return any(
-        folder.name == found.fingerprint(Adjustments(held, kinds).applied_to(spec), held, 1)
+        folder.name
+        == found.fingerprint(Adjustments(dict.fromkeys(held, ""), kinds).applied_to(spec), held, 1)
         for kinds in ({}, kept)
     )
 

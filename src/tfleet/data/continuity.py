@@ -16,7 +16,7 @@ from tfleet.job.data import DataSpec
 class Adjustments:
     """What overrules inference and fitting."""
 
-    held: list[str] = field(default_factory=list)  # columns to leave out
+    held: dict[str, str] = field(default_factory=dict)  # columns to leave out, and why
     kinds: dict[str, str] = field(default_factory=dict)
     columns: list[Column] | None = None  # in place of the fitted ones
     targets: list[Target] | None = None
@@ -44,18 +44,33 @@ class Adjustments:
         return [self.held, self.kinds, fitted]
 
 
+def _chosen(spec: DataSpec) -> set[str]:
+    return {normalize_name(name) for names in (spec.columns, *spec.inputs.values()) for name in names}
+
+
+def for_any_model(spec: DataSpec, schema: Schema, earlier: Schema | None) -> dict[str, str]:
+    """The columns to leave out for a model that was not written for them, if others remain."""
+    wanted = _chosen(spec) | {normalize_name(column.name) for column in (earlier.columns if earlier else [])}
+    held = {
+        column.name: f"is {column.kind}; if the model takes that, give it this kind in data.columns"
+        for column in schema.columns
+        if not column.for_any_model and normalize_name(column.name) not in wanted
+    }
+    return held if len(held) < len(schema.columns) else {}
+
+
 def same_inputs(spec: DataSpec, data: Dataset, earlier: Schema) -> Adjustments:
     """Keeps the `earlier` inputs and targets where inference would now change them."""
     schema = data.schema
-    chosen = {normalize_name(name) for names in (spec.columns, *spec.inputs.values()) for name in names}
+    chosen = _chosen(spec)
     was = {normalize_name(column.name): column for column in earlier.columns}
     guessed_out = {normalize_name(name) for name, why in earlier.left_out.items() if why not in BY_THE_JOB}
-    held, kinds = [], {}
+    held, kinds = {}, {}
     for column in schema.columns:
         if (key := normalize_name(column.name)) in chosen:
             continue
         if key in guessed_out or (key not in was and column.name in data.added):
-            held.append(column.name)
+            held[column.name] = "the live version left it out; give it a kind in data.columns to add it"
         elif key in was and was[key].group != column.group:
             kinds[column.name] = was[key].kind
     for name, why in schema.left_out.items():

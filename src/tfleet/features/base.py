@@ -127,6 +127,10 @@ class Column(Feature):
     serving_dtype: ClassVar[str] = "string"
     client_fields: ClassVar[set[str]] = {"missing"}  # what `to_request` needs, which `describe` gives out
     own_input: ClassVar[bool] = False  # whether it is a model input by itself
+    own_array: ClassVar[bool] = False  # whether its prepared values have a shape of their own
+    for_any_model: ClassVar[bool] = (
+        True  # if not, a user's model gets it only by asking, or for want of others
+    )
     task: ClassVar[str | None] = None  # what a target of this kind is trained for
     array_dtype: ClassVar[str | None] = None  # what an array of this kind is read as
 

@@ -64,6 +64,10 @@ class ColumnSample:
         """The different values, less the words for a missing one."""
         return self.text.filter(self._filled)
 
+    @property
+    def filled_share(self) -> float:
+        return self.counts[self._filled].sum() / self.counts.sum()
+
     @cached_property
     def _filled(self) -> np.ndarray:
         return ~numerals.is_missing(self.text)

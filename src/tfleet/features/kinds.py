@@ -12,9 +12,10 @@ from tfleet.features.targets.multilabel import MultiLabel
 from tfleet.features.targets.per_position import PerPosition
 from tfleet.features.targets.regression import Regression
 from tfleet.features.tensor import Tensor
+from tfleet.features.text import Text
 
 # The order decides which kind may claim a column first, and where its values are in a model's input.
-_COLUMNS: list[type[Column]] = [Number, Raw, Float64, Date, Category, Embedding]
+_COLUMNS: list[type[Column]] = [Number, Raw, Float64, Date, Text, Category, Embedding]
 
 COLUMNS = {kind.kind_name(): kind for kind in _COLUMNS}
 TENSORS = {kind.model_fields["kind"].default: kind for kind in (Tensor, Image)}

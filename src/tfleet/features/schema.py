@@ -61,8 +61,8 @@ class Schema(BaseModel):
 
     def column_groups(self) -> dict[str, list[Column]]:
         groups: dict[str, list[Column]] = {kind.group: [] for kind in COLUMNS.values()}
-        for column in self.columns:
-            groups[column.group].append(column)
+        for place, column in enumerate(self.columns):
+            groups.setdefault(column.group + f"-{place}" * column.own_array, []).append(column)
         return {key: columns for key, columns in groups.items() if columns}
 
     def groups(self) -> dict[str, Sequence[Feature]]:

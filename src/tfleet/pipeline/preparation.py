@@ -26,6 +26,9 @@ def prepare(job: Job, store: Store) -> Dataset:
     for run in Run.all(store, job.name):
         with suppress(TfleetError):
             unfinished += [] if run.load(RunResult) else [run.plan.data]
-    return cache.prepare(
-        job.data, store.data, schema(live), schema(live if start == "live" else start), unfinished
-    )
+    earlier = schema(live), schema(live if start == "live" else start)
+    return cache.prepare(job.data, store.data, *earlier, unfinished, any_input=takes_any_input(job))
+
+
+def takes_any_input(job: Job) -> bool:
+    return job.model is None and job.data.task != "autoencoder"

@@ -14,6 +14,8 @@ def schedule(inputs: dict[str, Input], rows: int) -> tuple[int, int]:
     """The epochs and batch size that suit the default model."""
     if image_model.suits(inputs):
         epochs, plenty, batch_size = 25, 8_000, min(max(rows // 64, 16), 128)
+    elif all(spec.dtype == "string" for spec in inputs.values()):
+        epochs, plenty, batch_size = 15, 10_000, min(max(rows // 16, 32), 512)
     else:
         epochs, plenty = 50, 20_000
         batch_size = min(max(rows // 16, 32), 256 if rows < 200_000 else 1024)

@@ -5,6 +5,7 @@ import math
 import keras
 from keras import layers
 
+from tfleet.errors import InputError
 from tfleet.model.defaults import image_model, recipe
 from tfleet.model.task import Task
 
@@ -14,6 +15,8 @@ Halves = tuple[list[keras.Layer], list[keras.Layer]]
 
 def build(task: Task) -> keras.Model:
     (spec,) = task.inputs.values()
+    if spec.dtype == "string":
+        raise InputError("The default autoencoder takes numbers or images, not text. Name a target instead.")
     encoder, decoder = _convolutional(task) if spec.image else _dense(task)
     halves = [keras.Sequential(encoder, name="encoder"), keras.Sequential(decoder, name="decoder")]
     model = keras.Sequential([keras.Input(spec.shape, dtype=spec.dtype), *halves])

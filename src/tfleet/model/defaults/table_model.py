@@ -1,5 +1,6 @@
 """The default model for tables, and for arrays that are not images."""
 
+import itertools
 import math
 
 import keras
@@ -10,11 +11,13 @@ from tfleet.features.specs import Input
 from tfleet.model.defaults import recipe
 from tfleet.model.defaults.encoding import Encode
 from tfleet.model.defaults.ensemble import Ensemble, MemberDense, Spread
+from tfleet.model.defaults.ngrams import NGrams
 from tfleet.model.task import Task
 
 _MEMBERS = 6
 _FEW_ROWS = 4000  # regularisation is at its strongest up to here, and fades as the rows grow
 _MANY_ROWS = 100_000
+_TEXT_RATE, _TEXT_PENALTY = 0.1, 0.01
 
 # Bounds on the model's size, whatever the data's.
 _OUTER_WEIGHTS = 1 << 20  # of the first and last layers, which fewer members keep to
@@ -26,11 +29,45 @@ _ARRAY_VALUES = 1 << 15
 def build(task: Task) -> keras.Model:
     sample = task.sample()
     samples = sample if isinstance(sample, dict) else dict.fromkeys(task.inputs, sample)
-    inputs, parts, variance = [], [], 1.0
-    for name, spec in task.inputs.items():
-        inputs.append(values := keras.Input(spec.shape, dtype=spec.dtype))
-        encoded, spread = _encode(values, spec, samples[name], task.rows)
-        parts += [encoded, *_embed(values, spec)]
+    inputs = {name: keras.Input(spec.shape, dtype=spec.dtype) for name, spec in task.inputs.items()}
+    texts = [name for name, spec in task.inputs.items() if spec.dtype == "string"]
+    others = {name: values for name, values in inputs.items() if name not in texts}
+    scarcity = min(1, _FEW_ROWS / task.rows)
+    hurried = min(0.01, 0.5 / (task.epochs * task.steps_per_epoch))  # or a short run would end where it began
+    rate = max(min(0.001 / scarcity, 0.004), hurried)
+
+    names = recipe.head_names(task)
+    outputs = (
+        _network(task, others, samples, scarcity, [None if texts else n for n in names]) if others else []
+    )
+    if texts:
+        terms = [[output] for output in outputs] or [[] for _ in names]
+        for text, (place, output) in itertools.product(texts, enumerate(task.outputs.values())):
+            # Held back less, the n-grams would learn the training rows by heart before the network learns.
+            penalty = (1 if others or output.kind == "regression" else _TEXT_PENALTY) / task.rows
+            ngrams = NGrams(math.prod(output.shape), penalty, _TEXT_RATE / rate)
+            ngrams.adapt(samples[text])
+            terms[place].append(ngrams(inputs[text]))
+        outputs = [
+            layers.Add(name=name, dtype="float32")(each) for name, each in zip(names, terms, strict=True)
+        ]
+    model = Ensemble(list(inputs.values()) if len(inputs) > 1 else next(iter(inputs.values())), outputs)
+    optimizer = recipe.optimizer(task, rate, weight_decay=scarcity if others else 0)
+    model.compile(optimizer, [recipe.loss(output) for output in task.outputs.values()])
+    return model
+
+
+def _network(
+    task: Task,
+    inputs: dict[str, keras.KerasTensor],
+    samples: dict[str, np.ndarray],
+    scarcity: float,
+    names: list[str | None],
+) -> list[keras.KerasTensor]:
+    parts, variance = [], 1.0
+    for name, values in inputs.items():
+        encoded, spread = _encode(values, task.inputs[name], samples[name], task.rows)
+        parts += [encoded, *_embed(values, task.inputs[name])]
         variance += spread
     features = layers.Concatenate()(parts) if len(parts) > 1 else parts[0]
 
@@ -39,21 +76,15 @@ def build(task: Task) -> keras.Model:
     members = min(
         _MEMBERS * 64 // width, max(1, _OUTER_WEIGHTS // (width * (features.shape[1] + sum(units))))
     )
-    scarcity = min(1, _FEW_ROWS / task.rows)
     dropout = 0.3 * scarcity if task.rows < _MANY_ROWS else 0
 
     hidden = Spread(members, width, 0.25 / math.sqrt(variance))(features)
     for _ in range(2):
         hidden = MemberDense(width, dropout)(hidden)
-    outputs = [
+    return [
         MemberDense(count, dropout, last=True, name=name, dtype="float32")(hidden)
-        for name, count in zip(recipe.head_names(task), units, strict=True)
+        for name, count in zip(names, units, strict=True)
     ]
-    model = Ensemble(inputs if len(inputs) > 1 else inputs[0], outputs)
-    hurried = min(0.01, 0.5 / (task.epochs * task.steps_per_epoch))  # or a short run would end where it began
-    optimizer = recipe.optimizer(task, max(min(0.001 / scarcity, 0.004), hurried), weight_decay=scarcity)
-    model.compile(optimizer, [recipe.loss(output) for output in task.outputs.values()])
-    return model
 
 
 def _encode(
