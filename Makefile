@@ -16,7 +16,7 @@ $(ENV): pyproject.toml requirements.txt requirements-dev.txt | $(UV)
 include k8s/cluster.mk
 include datasets/course.mk
 
-.PHONY: help install demo test lint pins stubs chaos bench bench-gate bench-size bench-gpu
+.PHONY: help install demo test lint pins stubs chaos bench bench-door bench-gate bench-size bench-gpu
 
 help: ## List these targets
 	@grep -hE '^[a-z-]+:.*## ' $(MAKEFILE_LIST) | sed -E 's/:.*## /\t/' | sort | expand -t 16
@@ -47,6 +47,9 @@ bench: $(BENCH) data ## Time training, serving and predicting, each beside its b
 	$(VENV)/bin/python -m benchmarks.training $(ARGS)
 	$(VENV)/bin/python -m benchmarks.serving
 	$(VENV)/bin/python -m benchmarks.predict
+
+bench-door: $(BENCH) ## Time a server with and without the front door (needs haproxy)
+	$(VENV)/bin/python -m benchmarks.door
 
 bench-gate: $(ENV) data ## Retrain seven tables with seeded corruptions and honest changes, and check the gate
 	$(VENV)/bin/python -m benchmarks.gate $(ARGS)

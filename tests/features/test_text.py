@@ -1,5 +1,8 @@
 """Columns of text: inferred, trained on, and answered alike by every route."""
 
+import os
+import signal
+import time
 from contextlib import closing
 from pathlib import Path
 
@@ -15,7 +18,7 @@ from tests.serve import servers
 from tfleet.client.batch_predict.predict_file import predict_file
 from tfleet.client.remote import RemoteModel
 from tfleet.data.cache import prepare
-from tfleet.errors import InputError
+from tfleet.errors import InputError, Interrupted
 from tfleet.features.text import Text
 from tfleet.job.data import DataSpec
 
@@ -151,6 +154,31 @@ def test_a_users_model_takes_raw_strings(store):
 
 def test_the_default_autoencoder_refuses_text(store):
     with pytest.raises(InputError, match="not text"):
-        tfleet.train(
-            reviews(100)[["comment"]], name="a", store=store, settings={"data.task": "autoencoder"}
-        )
+        tfleet.train(reviews(100)[["comment"]], name="a", store=store, settings={"data.task": "autoencoder"})
+
+
+def stoppable(task):
+    import keras
+
+    from tfleet.model import defaults
+
+    def stop(batch, logs):
+        if "STOP" in os.environ:
+            time.sleep(0.3)  # so that there is a sync point after every step
+            if batch == 2:
+                os.kill(os.getpid(), signal.SIGTERM)
+
+    return defaults.build(task)[0], [keras.callbacks.LambdaCallback(on_train_batch_end=stop)]
+
+
+def test_a_run_on_text_resumes_to_the_same_bits(store, tmp_path, monkeypatch):
+    def train(place):
+        table = reviews(300)[["comment", "liked"]]
+        return tfleet.train(table, "liked", model=stoppable, name="m", store=place, epochs=2)
+
+    with monkeypatch.context() as patch, pytest.raises(Interrupted):
+        patch.setenv("STOP", "1")
+        train(store)
+    resumed, calm = train(store), train(tmp_path / "calm")
+    assert 0 < resumed.resumed_from_step < resumed.steps
+    np.testing.assert_equal(*(support.final_state(result.run) for result in (resumed, calm)))

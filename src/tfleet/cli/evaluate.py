@@ -4,7 +4,7 @@ import json
 import signal
 from contextlib import closing
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated
 
 from typer import Argument, Option
 
@@ -20,21 +20,19 @@ def evaluate(
         Path, Argument(metavar="FILE", help="Labelled data: a table, an array file or a folder of images.")
     ],
     store: options.StorePath = options.DEFAULT_STORE,
-    version: Annotated[int | None, Option(min=1, max=2**62, help="Default: the live version.")] = None,
+    version: options.Chosen = None,
     server: Annotated[str | None, Option(metavar="HOST:PORT", help="Ask a server for the answers.")] = None,
     target: Annotated[
         str | None, Option(help="The target, if the store does not have the server's version.")
     ] = None,
-    tls: Annotated[bool, Option("--tls", help="Reach the server over TLS.")] = False,
-    ca: Annotated[Path | None, Option(metavar="FILE", help="As --tls, trusting this authority.")] = None,
-    token: Annotated[str | None, Option(envvar="TFLEET_TOKEN", help="The server's credential.")] = None,
-    timeout: Annotated[float, Option(min=0, help="Seconds for each request to the server.")] = 60,
-    encoding: Annotated[str | None, Option(help="The file's encoding, if unclear.")] = None,
-    sheet: Annotated[str | None, Option(help="A workbook's sheet, if it has several.")] = None,
-    decimal: Annotated[Literal[".", ","] | None, Option(help="Its decimal mark, if unclear.")] = None,
-    dates: Annotated[
-        Literal["day-first", "month-first"] | None, Option(help="Its dates, if unclear.")
-    ] = None,
+    tls: options.Tls = False,
+    ca: options.Authority = None,
+    token: options.Token = None,
+    timeout: options.Timeout = 60,
+    encoding: options.Encoding = None,
+    sheet: options.Sheet = None,
+    decimal: options.Decimal = None,
+    dates: options.Dates = None,
     as_json: options.Json = False,
 ) -> None:
     """Score a version on a labelled file, leaving out the rows that it trained on."""

@@ -1,7 +1,7 @@
 """Options that several commands share."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from typer import Argument, Option
 
@@ -22,6 +22,16 @@ Seed = Annotated[int | None, Option(help="Decides first weights, batches and dro
 Drop = Annotated[list[str] | None, Option(metavar="COLUMN", help="Leave a column out.")]
 Settings = Annotated[list[str] | None, Option("--set", metavar="KEY=VALUE", help="Set any key of the job.")]
 NoPromote = Annotated[bool, Option("--no-promote", help="Publish the version, but do not serve it.")]
+
+Chosen = Annotated[int | None, Option("--version", min=1, max=2**62, help="Default: the live version.")]
+Tls = Annotated[bool, Option("--tls", help="Reach the server over TLS.")]
+Authority = Annotated[Path | None, Option("--ca", metavar="FILE", help="As --tls, trusting this authority.")]
+Token = Annotated[str | None, Option(envvar="TFLEET_TOKEN", help="The server's credential.")]
+Timeout = Annotated[float, Option(min=0, help="Seconds for each request to the server.")]
+Encoding = Annotated[str | None, Option(help="The file's encoding, if unclear.")]
+Sheet = Annotated[str | None, Option(help="A workbook's sheet, if it has several.")]
+Decimal = Annotated[Literal[".", ","] | None, Option(help="Its decimal mark, if unclear.")]
+Dates = Annotated[Literal["day-first", "month-first"] | None, Option(help="Its dates, if unclear.")]
 
 
 def overrides(

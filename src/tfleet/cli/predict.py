@@ -3,44 +3,42 @@
 import signal
 from contextlib import closing
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated
 
 from typer import Argument, Option
 
+from tfleet.cli import options
 from tfleet.cli.inference import import_tensorflow
-from tfleet.cli.options import DEFAULT_STORE, Name, StorePath
 from tfleet.imports import without
 from tfleet.terminal import say
 
 
 def predict(
-    name: Name,
+    name: options.Name,
     file: Annotated[
         Path, Argument(metavar="FILE", help="A table, an array file, an image or a folder of them.")
     ],
     out: Annotated[
         Path | None, Option("-o", "--out", help="A .csv, .tsv or .parquet file. Default: standard output.")
     ] = None,
-    store: StorePath = DEFAULT_STORE,
+    store: options.StorePath = options.DEFAULT_STORE,
     server: Annotated[str | None, Option(metavar="HOST:PORT", help="Ask a server, not the store.")] = None,
-    version: Annotated[int | None, Option(min=1, max=2**62, help="Default: the live version.")] = None,
+    version: options.Chosen = None,
     all_outputs: Annotated[bool, Option("--all-outputs", help="Also write probabilities and codes.")] = False,
     array: Annotated[
         list[str] | None, Option(metavar="NAME", help="Read only these of a file's arrays.")
     ] = None,
-    tls: Annotated[bool, Option("--tls", help="Reach the server over TLS.")] = False,
-    ca: Annotated[Path | None, Option(metavar="FILE", help="As --tls, trusting this authority.")] = None,
-    token: Annotated[str | None, Option(envvar="TFLEET_TOKEN", help="The server's credential.")] = None,
-    timeout: Annotated[float, Option(min=0, help="Seconds for each request to the server.")] = 60,
+    tls: options.Tls = False,
+    ca: options.Authority = None,
+    token: options.Token = None,
+    timeout: options.Timeout = 60,
     allow_unseen: Annotated[
         bool, Option("--allow-unseen", help="Answer even if most of a column is new.")
     ] = False,
-    encoding: Annotated[str | None, Option(help="The file's encoding, if unclear.")] = None,
-    sheet: Annotated[str | None, Option(help="A workbook's sheet, if it has several.")] = None,
-    decimal: Annotated[Literal[".", ","] | None, Option(help="Its decimal mark, if unclear.")] = None,
-    dates: Annotated[
-        Literal["day-first", "month-first"] | None, Option(help="Its dates, if unclear.")
-    ] = None,
+    encoding: options.Encoding = None,
+    sheet: options.Sheet = None,
+    decimal: options.Decimal = None,
+    dates: options.Dates = None,
 ) -> None:
     """Write a file's rows with a prediction added to each."""
     from tfleet.cells.table import Reading
