@@ -14,6 +14,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import tfleet
+from tests import support
 from tests.serve import servers
 from tfleet.client.batch_predict.predict_file import predict_file
 from tfleet.client.remote import RemoteModel
