@@ -17,7 +17,10 @@ from tfleet.model.task import Task
 _MEMBERS = 6
 _FEW_ROWS = 4000  # regularisation is at its strongest up to here, and fades as the rows grow
 _MANY_ROWS = 100_000
-_TEXT_RATE, _TEXT_PENALTY = 0.1, 0.01
+_TEXT_RATE = 0.1
+# By whether the target is a number, and whether there are other columns. Beside those, text that says nothing
+# must not learn the training rows by heart.
+_TEXT_PENALTIES = {(False, False): 0.01, (False, True): 1, (True, False): 1, (True, True): 6}
 
 # Bounds on the model's size, whatever the data's.
 _OUTER_WEIGHTS = 1 << 20  # of the first and last layers, which fewer members keep to
@@ -43,8 +46,7 @@ def build(task: Task) -> keras.Model:
     if texts:
         terms = [[output] for output in outputs] or [[] for _ in names]
         for text, (place, output) in itertools.product(texts, enumerate(task.outputs.values())):
-            # Held back less, the n-grams would learn the training rows by heart before the network learns.
-            penalty = (1 if others or output.kind == "regression" else _TEXT_PENALTY) / task.rows
+            penalty = _TEXT_PENALTIES[output.kind == "regression", bool(others)] / task.rows
             ngrams = NGrams(math.prod(output.shape), penalty, _TEXT_RATE / rate)
             ngrams.adapt(samples[text])
             terms[place].append(ngrams(inputs[text]))
