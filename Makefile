@@ -16,7 +16,7 @@ $(ENV): pyproject.toml requirements.txt requirements-dev.txt | $(UV)
 include k8s/cluster.mk
 include datasets/course.mk
 
-.PHONY: help install demo test lint pins stubs chaos bench bench-door bench-gate bench-size bench-gpu
+.PHONY: help install demo test lint pins stubs chaos bench bench-door bench-gate bench-size bench-gpu check-gpus
 
 help: ## List these targets
 	@grep -hE '^[a-z-]+:.*## ' $(MAKEFILE_LIST) | sed -E 's/:.*## /\t/' | sort | expand -t 16
@@ -56,6 +56,9 @@ bench-gate: $(ENV) data ## Retrain seven tables with seeded corruptions and hone
 
 bench-size: $(ENV) ## Train on 10 million rows and on 100,000 images, and watch time and memory
 	$(VENV)/bin/python -m benchmarks.size
+
+check-gpus: $(ENV) ## Compare one GPU with two, for results and speed
+	$(VENV)/bin/python -m benchmarks.scaling --gpu
 
 bench-gpu: $(BENCH) data ## The training benchmarks on this machine's GPUs
 	$(UV) pip install --quiet --python $(VENV) -r requirements-gpu.txt
