@@ -101,6 +101,9 @@ def load(names, ctr):
         manifest = json.loads((LAYOUT / "blobs" / entry["digest"].replace(":", "/")).read_text())
         needed |= {part["digest"] for part in (entry, manifest["config"], *manifest["layers"])}
     (LAYOUT / "index.json").write_text(json.dumps(index))
+    # Or containerd would collect the layers of an image that is replaced, while the new one needs them.
+    for name in set(names) & set(sh(*ctr, "images", "list", "--quiet").split()):
+        sh(*ctr, "images", "tag", "--force", name, f"{name}-before")
     present = set(sh(*ctr, "content", "list", "--quiet").split())
     with (
         subprocess.Popen(
@@ -118,8 +121,8 @@ def load(names, ctr):
         shutil.rmtree(LAYOUT)
         raise RuntimeError(f"containerd could not import {names}")
     known = sh(*ctr, "images", "list", "--quiet").split()
-    if patch := [name for name in known if name.startswith("sha256:") and name not in needed]:
-        sh(*ctr, "images", "remove", *patch)
+    if unused := set(known) - set(names):
+        sh(*ctr, "images", "remove", "--sync", *unused)
     for blob in (LAYOUT / "blobs/sha256").iterdir():
         if f"sha256:{blob.name}" not in needed:
             blob.unlink()
