@@ -130,7 +130,7 @@ def slow_links(bench: Bench, names: list[str]) -> None:
             seconds = workers * CASES[name].batch / trial.rate
             figures = f"{trial.rate:,.0f}", f"{1000 * seconds:.0f}", f"{link.sent / trial.steps / 1e6:.1f}"
             rows.append([CASES[name].label, str(workers), precision, *figures])
-    show(["Model", "Workers", "Gradients", "Examples/s", "Step, ms", "MB sent by a worker, over steps"], rows)
+    show(["Model", "Workers", "Gradients", "Examples/s", "Step, ms", "MB a step, with start-up"], rows)
 
 
 def main() -> None:
