@@ -157,7 +157,7 @@ def assert_reloads(file, result, weights):
 @pytest.mark.parametrize(
     ("name", "rows", "columns"),
     [
-        ("heart", [205, 37, 61], 13),
+        ("heart", [205, 37, 60], 13),  # one of the course's 61 test rows is a copy of a training row
         ("wine", [113, 29, 36], 13),
         ("spine", [223, 40, 47], 12),
         ("life-adam", [1361, 341, 426], 20),

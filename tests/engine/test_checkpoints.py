@@ -47,20 +47,18 @@ def test_a_loss_that_keeps_growing_never_pushes_out_the_last_good_checkpoint(tmp
 
 def unstable(task):
     """Its weights are multiplied by a thousand after each epoch from `params.blow_up` on."""
-    import time
-
     import keras
 
-    from tfleet.engine import checkpointer
+    from tfleet.engine import checkpointer, sync_schedule
 
     checkpointer.COPY_BYTES = task.params["copy_bytes"]
+    sync_schedule._SYNC_SECONDS = 0  # so that every step is checkpointed, however fast the machine is
     model = keras.Sequential([keras.Input(task.input_shape), keras.layers.Dense(1)])
     model.compile(keras.optimizers.Adam(task.params["rate"]), "mse")
 
     def meddle(epoch, logs):
         if epoch >= task.params["blow_up"]:
             model.set_weights([1000 * weight for weight in model.get_weights()])
-        time.sleep(0.26 * (epoch < task.params["blow_up"] + 3 < 50))  # so that there is a sync point
 
     return model, [keras.callbacks.LambdaCallback(on_epoch_end=meddle)]
 

@@ -50,31 +50,35 @@ def test_raw_rows_get_the_trained_models_answers(result):
         {
             "Größe": [160, np.nan, 185, 170],
             "age in years": [30, 70, np.nan, 50],
-            "city": [" KÖLN ", "NA", "Atlantis", ""],
+            "city": [" KÖLN ", "NA", "Atlantis", "oslo"],
             "plan": ["plus", "basic", "Plus", "gold"],
         }
     )
     numbers = training[["Größe", "age in years"]]
-    by_hand = np.column_stack(
-        [
-            ((rows[numbers.columns] - numbers.mean()) / numbers.std(ddof=0)).fillna(0),
-            rows["Größe"].isna(),
-            [[1, 0, 0, 0], [0, 1, 0, 0], [0, 0, 0, 0], [0, 0, 0, 0]],
-            [1, 0, 1, 0.5],
-        ]
-    )
-    trained = keras.saving.load_model(f"{result.export}/model.keras")(by_hand.astype("float32"))
+    scaled = ((rows[numbers.columns] - numbers.mean()) / numbers.std(ddof=0)).fillna(0)
+    # A new category gets the mean answer over the known ones, weighted as in training.
+    cities, plans = (training[name].value_counts(normalize=True).sort_index() for name in ("city", "plan"))
+    shares = np.einsum("rc,rp->rcp", [*np.eye(4)[:2], cities, np.eye(4)[3]], [[0, 1], [1, 0], [0, 1], plans])
+    by_hand = [
+        [*scaled.iloc[row], row == 1, *np.eye(4)[city], plan] for row, city, plan in np.ndindex(shares.shape)
+    ]
+    trained = keras.saving.load_model(f"{result.export}/model.keras")(np.array(by_hand, "float32"))
+
+    def mean(answers):
+        return np.einsum("rcp,rcpn->rn", shares, np.reshape(answers, (*shares.shape, -1)))
+
     feeds = {name: values.to_numpy("float32" if name in numbers else object) for name, values in rows.items()}
     with Servable(result.export) as servable:
         served = servable.run("serving_default", feeds)
         classes = json.loads(servable.run("describe", {})["schema"][0])["classes"]
-    spend = trained["spend"][:, 0] * training["spend"].std(ddof=0) + training["spend"].mean()
+    spend = mean(trained["spend"])[:, 0] * training["spend"].std(ddof=0) + training["spend"].mean()
     np.testing.assert_allclose(served["prediction_spend"], spend, rtol=1e-4)
     np.testing.assert_allclose(
-        served["probabilities_member"][:, 1], tf.sigmoid(trained["member"][:, 0]), atol=1e-4
+        served["probabilities_member"][:, 1], mean(tf.sigmoid(trained["member"]))[:, 0], atol=1e-4
     )
-    np.testing.assert_allclose(served["probabilities_tier"], tf.nn.softmax(trained["tier"]), atol=1e-4)
-    names = np.array(classes["probabilities_tier"])[np.argmax(trained["tier"], axis=1)]
+    tiers = mean(tf.nn.softmax(trained["tier"]))
+    np.testing.assert_allclose(served["probabilities_tier"], tiers, atol=1e-4)
+    names = np.array(classes["probabilities_tier"])[np.argmax(tiers, axis=1)]
     assert served["prediction_tier"].astype(str).tolist() == names.tolist()
 
     # Python's own loader takes the real names too.
