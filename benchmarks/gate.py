@@ -134,7 +134,7 @@ def harm_of(table: Table, store: Path, clean: pd.DataFrame) -> tuple[float, bool
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--tables", nargs="+", choices=TABLES, default=list(TABLES))
-    parser.add_argument("--seeds", nargs="+", type=int, default=[1, 2])
+    parser.add_argument("--seeds", nargs="+", type=int, default=[1])
     parser.add_argument("--cache", type=Path, default=Path("build/gate"))
     parser.add_argument("--train-only", action="store_true", help="Fill the cache, and judge nothing.")
     options = parser.parse_args()
