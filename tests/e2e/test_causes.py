@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from tests import support
 from tests.e2e.harness.cluster import eventually, finish
 
 
@@ -119,3 +120,12 @@ def test_the_check_and_the_guard_agree_with_what_the_network_does(cluster, toolb
     )
     assert verdicts == storage | {"NetworkPolicy": "FAILED" if is_open else "ok", "GPU": "note"}
     eventually(lambda: not list(cluster.store.glob(".tmp-check-*")))
+
+
+def test_a_second_file_cannot_take_over_a_default_name(cluster, tmp_path):
+    for name in ("twin.north.csv", "twin.south.csv"):
+        support.shop()[["age in years", "spend"]].to_csv(tmp_path / name, index=False)
+    options = ["--target", "spend", "--epochs", "10", "--no-promote"]
+    cluster.tfleet("train", tmp_path / "twin.north.csv", *options)
+    done = cluster.tfleet("train", tmp_path / "twin.south.csv", *options, code=2)
+    assert "which the model of twin.north.csv has" in done.stderr

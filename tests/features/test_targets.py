@@ -10,9 +10,13 @@ from sklearn import metrics
 
 import tfleet
 from tests import support
+from tfleet.client.evaluate_file import evaluate_file
+from tfleet.client.stored import StoredModel
 from tfleet.data import labelled
 from tfleet.data.dataset import Dataset
 from tfleet.job.data import DataSpec
+from tfleet.runtime.artifact import Artifact
+from tfleet.store import Store
 from tfleet.store.run import Run
 
 random = np.random.default_rng(0)
@@ -51,6 +55,13 @@ def assert_weights_of_fit(result, build, x, y):
         np.testing.assert_allclose(ours, theirs, rtol=1e-3, atol=1e-4)
 
 
+def assert_evaluate_agrees(result, store, path):
+    """On the training file, `evaluate` leaves exactly the test rows."""
+    place, name = Store.at(store), result.name
+    found = evaluate_file(StoredModel(place, name, 1), Artifact.of(place, name, 1), DataSpec(path=path))
+    assert found["metrics"] == pytest.approx(result.metrics, rel=1e-4)
+
+
 def page(result):
     return Path(result.run, "report.html").read_text()
 
@@ -80,12 +91,14 @@ def test_a_multi_hot_array_with_logits(workers, store):
     assert "<th>times</th>" in page(result)
 
 
-def test_tags_in_one_cell_and_the_gate(store):
+def test_tags_in_one_cell_and_the_gate(store, tmp_path):
     tags = ["; ".join(np.array(["Red", "big", "old"])[row > 0]) or "plain" for row in LABELS]
     table = pd.DataFrame(X).add_prefix("x").assign(shop=["a", "b"] * 200, tags=tags)
     result = tfleet.train(table, "tags", store=store, epochs=15)
     answers = result.predict(pd.DataFrame({"x0": [2], "x1": [2], "x2": [-2], "x3": [0], "shop": ["new"]}))
     assert (answers.prediction[0], answers.probability_old[0] < 0.3) == ("big;Red", True)
+    table.to_csv(tmp_path / "tags.csv", index=False)
+    assert_evaluate_agrees(result, store, tmp_path / "tags.csv")
     broken = tfleet.train(table.assign(tags=random.permutation(tags)), "tags", store=store, epochs=2)
     assert (result.live, broken.live) == (True, False)
 
@@ -144,5 +157,6 @@ def test_a_folder_of_images_beside_a_folder_of_masks(tmp_path, store):
     )
     assert (result.live, result.metrics["iou"] > 0.85) == (True, True)
     assert "<th>255</th>" in page(result)
+    assert_evaluate_agrees(result, store, tmp_path / "set")
     (batch,) = labelled.requests(DataSpec(path=tmp_path / "set"), Dataset(Run(Path(result.run)).data).schema)
     np.testing.assert_array_equal(batch.targets[0], truth)

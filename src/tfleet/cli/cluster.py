@@ -97,7 +97,7 @@ def train(
     from tfleet.cluster import bundle, kube_api, manifests, submission
     from tfleet.cluster.launch import Launch, read_patch
     from tfleet.cluster.settings import Settings
-    from tfleet.job import load_job
+    from tfleet.job.load import is_job_file, load_job
 
     given = {
         "target": target,
@@ -107,12 +107,22 @@ def train(
         "batch_size": batch_size,
         "seed": seed,
     }
-    job = load_job(source, options.overrides(settings, **given))  # type: ignore[arg-type]
+    overrides = options.overrides(settings, **given)  # type: ignore[arg-type]
+    job = load_job(source, overrides)
+    unnamed = "name" not in overrides and not is_job_file(source) and not dry_run
     patch = read_patch(pod_patch) if pod_patch else {}
 
     def launch(defaults: Settings) -> Launch:
         return Launch(
-            image or defaults.image_for(gpus), workers, gpus, cpu, memory, queue, start_deadline, patch
+            image or defaults.image_for(gpus),
+            workers,
+            gpus,
+            cpu,
+            memory,
+            queue,
+            start_deadline,
+            patch,
+            unnamed,
         )
 
     if dry_run:

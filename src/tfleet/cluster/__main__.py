@@ -35,6 +35,7 @@ def drive(
     queue: str | None = None,
     pod_patch: str = "{}",
     promote: bool = True,
+    default_name: bool = False,
 ) -> None:
     """Train a job on workers of its own, and publish it."""
     from tfleet.supervise.fork_server import ForkServer
@@ -44,7 +45,9 @@ def drive(
     from tfleet.cluster import driver
     from tfleet.cluster.launch import Launch
 
-    launch = Launch(image, workers, gpus, cpu, memory, queue, start_deadline, json.loads(pod_patch))
+    launch = Launch(
+        image, workers, gpus, cpu, memory, queue, start_deadline, json.loads(pod_patch), default_name
+    )
     raise typer.Exit(driver.drive(job_file, launch, promote=promote))
 
 

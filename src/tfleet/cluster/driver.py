@@ -16,6 +16,7 @@ from tfleet.cluster.settings import Settings
 from tfleet.cluster.worker_job import WorkerJob
 from tfleet.errors import REFUSED_BY_GATE, InputError, Interrupted, TfleetError
 from tfleet.job import load_job
+from tfleet.pipeline.default_name import check_default_name
 from tfleet.store import Store, fence, files, rollout
 from tfleet.store.run import Run
 from tfleet.store.run_state import RunResult
@@ -39,6 +40,8 @@ def drive(job_file: Path, launch: Launch, *, promote: bool) -> int:
 def _train(job_file: Path, launch: Launch, promote: bool) -> RunResult:
     files.refresh(job_file.parent)
     job, cluster, store = load_job(job_file), Cluster.inside(), Store.at(Path(STORE))
+    if launch.default_name:
+        check_default_name(job.data.path[0], job, store)
     workers = WorkerJob(cluster, launch, os.environ["DRIVER_JOB"], os.environ["DRIVER_UID"])
     submission.take_over(cluster, job.name, workers.driver_uid)
     with _as_only_driver(store, job.name):

@@ -31,6 +31,7 @@ class Launch:
     queue: str | None = None
     start_deadline: int = START_DEADLINE
     pod_patch: dict[str, Any] = field(default_factory=dict)
+    default_name: bool = False  # the model was named for its data file, and must not be another file's
 
     def __post_init__(self) -> None:
         for option, (pattern, expected) in _FORMS.items():

@@ -188,6 +188,7 @@ def driver(model: str, job_file: PurePosixPath, launch: Launch, *, promote: bool
     }
     arguments = [job_file, *(f"--{key}={value}" for key, value in options.items() if value is not None)]
     arguments += [] if promote else ["--no-promote"]
+    arguments += ["--default-name"] if launch.default_name else []
     environment = [
         _field("DRIVER_JOB", f"metadata.labels['{JOB_LABEL}']"),
         _field("DRIVER_UID", f"metadata.labels['{UID_LABEL}']"),
