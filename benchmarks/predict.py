@@ -47,7 +47,7 @@ def main() -> None:
             ]
             table.append([f"{rows:,}", *times, "2x", f"{theirs.megabytes}, {ours.megabytes}"])
     print("`tfleet predict` against pandas, scikit-learn and `model.predict` at its best batch size:\n")
-    show(["RowStore", "Baseline", "tfleet", "Ratio", "Target", "Peak MB: baseline, tfleet"], table)
+    show(["Rows", "Baseline", "tfleet", "Ratio", "Target", "Peak MB: baseline, tfleet"], table)
 
 
 if __name__ == "__main__":
