@@ -27,7 +27,7 @@ from tfleet.cells.text import (
 )
 from tfleet.errors import InputError
 from tfleet.features import guises, unseen
-from tfleet.features.base import Column, Encoded, Fitted, Guess, Reader, pick
+from tfleet.features.base import Column, Encoded, Fitted, Guess, Reader, pick, stack_columns
 from tfleet.features.column_sample import EXACT_UP_TO, ColumnSample
 from tfleet.features.lazy import tf
 from tfleet.features.specs import Input
@@ -218,7 +218,7 @@ class Category(Column):
         )
 
         def read(inputs: list[tf.Tensor]) -> tf.Tensor:
-            text = tf.transpose(tf.stack(inputs), [1, 0])
+            text = stack_columns(inputs)
             found = code_table.lookup(id_table.lookup(tf.strings.lower(text)) + list(range(len(features))))
 
             def normalized() -> tf.Tensor:
